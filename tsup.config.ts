@@ -1,6 +1,8 @@
 import { rmSync } from 'node:fs';
 import { defineConfig, type Options } from 'tsup';
 import { copyLicences } from './.ci/copy-licences.js';
+import { noSideEffects } from './.ci/no-side-effects.js';
+import { oneCoreChunk } from './.ci/one-core-chunk.js';
 
 const entry = {
   index: 'src/index.ts',
@@ -27,6 +29,8 @@ const scripts = { preload: 'src/clients/run/preload.ts', isolated: 'src/clients/
 // `NO_DTS=1 npm run build` is for a quick rebuild.
 const dts = !process.env.NO_DTS && { entry, compilerOptions: { noCheck: true } };
 
+const plugins = [copyLicences('dist/licences'), noSideEffects('@peculiar/asn1-')];
+
 // What the source imports from devDependencies is bundled. Loading the hundreds of files of @peculiar/x509
 // would nearly double the time that `run` takes to start, and only a small part of pako is needed.
 const shared: Options = {
@@ -35,12 +39,25 @@ const shared: Options = {
   splitting: true,
   silent: true,
   removeNodeProtocol: false,
-  esbuildPlugins: [copyLicences('dist/licences')],
+  esbuildPlugins: plugins,
   esbuildOptions: (options) => void Object.assign(options, { mainFields: ['module', 'main'] }),
 };
 
 const esm: Options = { ...shared, format: 'esm', outDir: 'dist/esm' };
 const { index, ...others } = entry;
+
+// `run` is put before other commands, so its start must be quick. That is mostly finding files and parsing them.
+const cli: Options = {
+  ...esm,
+  entry: { cli: 'src/cli/main.ts' },
+  minify: true,
+  noExternal: ['lru-cache', 'p-throttle'],
+  esbuildPlugins: [...plugins, oneCoreChunk('src/cli/program.ts')],
+  // commander is CommonJS.
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+};
 
 // tsup's own `clean` would let one build remove what another has just written.
 rmSync('dist', { recursive: true, force: true });
@@ -49,7 +66,7 @@ export default defineConfig([
   // Sharing code with the other entries would cut these two into dozens of files, which takes half as long
   // again to import. Copies of the gate work together, as the ESM and the CommonJS one must anyway.
   { ...esm, entry: { index } },
-  { ...esm, entry: { cli: 'src/cli/main.ts' } },
+  cli,
   { ...esm, entry: others, dts },
   // p-throttle is published as ESM only.
   {

@@ -113,7 +113,7 @@ export const isBeforeWrote = ({ around, domain }: Candidate): boolean => Boolean
 export function isBesideName(candidate: Candidate): boolean {
   const { around, local, domain } = candidate;
   if (around.text[domain.end] === ')' && afterNameAndParenthesis(around.text, local.start)) return true;
-  return endsClause(candidate) && /[,:(<[–—-]\s*$/.test(nameBefore(candidate) ?? '');
+  return endsClause(candidate) && /[,:(<[\u2013\u2014-]\s*$/.test(nameBefore(candidate) ?? '');
 }
 
 const follows =
