@@ -100,6 +100,9 @@ async function pages(origin, ourProxy, mitmproxy) {
   if (!mitmproxy) return console.log('Skipped: mitmdump is not on the PATH (conda-forge has it as mitmproxy)');
   const theirs = clientOf(origin, mitmproxy);
   for (const connections of [1, 8]) await versus('mitmproxy', theirs, '/20', connections, 1);
+  const fetchTheirs = fetchOf(origin, mitmproxy);
+  for (const connections of [1, 8])
+    await versus('mitmproxy, both by fetch', fetchTheirs, '/20', connections, 1, fetchOurs);
 }
 
 /** Node takes far longer to start if it has extra CAs to read, which flatters the ratio. So both cases are given. */
