@@ -1,10 +1,11 @@
-import { BINARY_REACH, hasControls, isAmidBinary, type PayloadEdge, payloadEdges } from './binary.js';
+import { BINARY_REACH, hasControls, isAmidBinary } from './binary.js';
 import type { Span } from './candidate.js';
+import { Payloads } from './payloads.js';
 import { isInQualityScores, startsAsFastq } from './sequences.js';
 
 /** Tells the parts of one body that are not writing. What looks like an address there is one by chance, or must stay. */
 export class DataWatch {
-  private edges: PayloadEdge[] = [];
+  private readonly payloads = new Payloads();
   private isFastq = false;
   private text = '';
   private base = 0;
@@ -14,10 +15,7 @@ export class DataWatch {
     this.text = text;
     this.base = base;
     if (base === 0) this.isFastq = startsAsFastq(text);
-    const last = this.edges.at(-1);
-    // The text overlaps the last one, whose edges are known.
-    const added = payloadEdges(text, base, last?.starts ?? false).filter(({ offset }) => !last || offset > last.offset);
-    this.edges = [...this.edges, ...added].filter((_, index, edges) => (edges[index + 1]?.offset ?? Infinity) > base);
+    this.payloads.see(text, base);
   }
 
   /** Only a line with a control byte is judged by what follows it, so that lines of text need not wait. */
@@ -27,7 +25,7 @@ export class DataWatch {
   }
 
   isBinary(mark: number, { start, end }: Span, lineEnd: number): boolean {
-    if (this.edges.findLast(({ offset }) => offset <= this.base + mark)?.starts) return true;
+    if (this.payloads.has(this.base + mark)) return true;
     const { text } = this;
     const after = text.slice(end, this.looksAhead(mark, lineEnd) ? mark + BINARY_REACH : end);
     return isAmidBinary(text.slice(Math.max(0, mark - BINARY_REACH), start), after);
