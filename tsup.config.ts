@@ -1,4 +1,7 @@
-import { rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { defineConfig, type Options } from 'tsup';
 import { copyLicences } from './.ci/copy-licences.js';
 import { noSideEffects } from './.ci/no-side-effects.js';
@@ -25,9 +28,24 @@ const entry = {
 // `run` has other Node processes load these.
 const scripts = { preload: 'src/clients/run/preload.ts', isolated: 'src/clients/run/isolated.ts' };
 
-// `npm run typecheck` checks the types, and checking them again would slow every `npm start`.
+/**
+ * Writes a declaration for each source file, and gives the entries'. Left to find them itself, tsup would run the
+ * compiler anew for each entry's folder in each format. `npm run typecheck` does the checking.
+ */
+function declarations(): Record<string, string> {
+  const outDir = mkdtempSync(join(tmpdir(), 'gated-fetch-types-'));
+  process.on('exit', () => rmSync(outDir, { recursive: true, force: true }));
+  const flags = ['--noEmit', 'false', '--declaration', '--emitDeclarationOnly', '--noCheck', '--rootDir', '.'];
+  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...flags, '--outDir', outDir], {
+    stdio: 'inherit',
+  });
+  return Object.fromEntries(
+    Object.entries(entry).map(([name, path]) => [name, join(outDir, path.replace(/ts$/, 'd.ts'))]),
+  );
+}
+
 // `NO_DTS=1 npm run build` is for a quick rebuild.
-const dts = !process.env.NO_DTS && { entry, compilerOptions: { noCheck: true } };
+const dts = !process.env.NO_DTS && { entry: declarations() };
 
 const plugins = [copyLicences('dist/licences'), noSideEffects('@peculiar/asn1-')];
 
