@@ -72,6 +72,10 @@ test('the records of a WARC file inside a tar file are part of the payload', () 
   expectPayloadKept(HEADERS[0], tarOf('a.warc', `${HEADERS[3]}one\r\n\r\n${HEADERS[3]}${DOC}`));
 });
 
+test.each(['---\ntitle: Notes\n', '-- Unpack me\n'])('the first line of %j is no multipart boundary', (header) => {
+  expectPayloadKept(header, tarOf('notes', `one\n${header}${DOC}`));
+});
+
 test.each([
   'one\0two ⟦ann@example.org⟧\x1a\n⟦bo@example.org⟧\n',
   'id\x01⟦ann@example.org⟧\x01\x01\x01\x01\x01\x01\x01\x01\x01\x01Zoë\x02⟦bo@example.org⟧\n',

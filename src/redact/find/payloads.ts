@@ -13,7 +13,8 @@ const LOW_BYTES = ['\0', '\x01', '\x02'];
 /** Samples can be as smooth as text, so these go by their header: Netpbm, PLY, and FITS, whose header is of fixed width. */
 const RASTER_HEADER = /^(?:P[456](?:(?:\s|#[^\n]*\n)+\d+\b){2}|ply\r?\nformat binary[\s\S]*?end_header|SIMPLE {2}=)/;
 const LONGEST_HEAD = 1024;
-const FIRST_BOUNDARY = /^\s*(--[ -~]{1,70})\r?\n/;
+/** A part's header must follow, since YAML and a comment in SQL start with two hyphens too. */
+const FIRST_BOUNDARY = /^\s*(--[ -~]{1,70})\r?\ncontent-/i;
 const MARKUP = /^(?:\xef\xbb\xbf)?\s*</;
 const CLOSING_TAG = /<\/[a-z][a-z\d]{0,15}>/gi;
 
