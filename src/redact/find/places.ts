@@ -113,6 +113,7 @@ export const isBeforeWrote = ({ around, domain }: Candidate): boolean => Boolean
 export function isBesideName(candidate: Candidate): boolean {
   const { around, local, domain } = candidate;
   if (around.text[domain.end] === ')' && afterNameAndParenthesis(around.text, local.start)) return true;
+  // The dashes are escaped: one character past Latin-1 would make V8 hold the whole bundle at two bytes each.
   return endsClause(candidate) && /[,:(<[\u2013\u2014-]\s*$/.test(nameBefore(candidate) ?? '');
 }
 
