@@ -13,6 +13,7 @@ const HTML_TYPE = /^\s*(?:$|(?:text\/html|application\/xhtml\+xml)\s*(?:[;,]|$))
 const EMPTY_ELEMENTS: ReadonlySet<string> = new Set(['meta', 'link', 'base']);
 /** Elements of a head that have content of their own. */
 const CONTAINERS: ReadonlySet<string> = new Set(['head', 'title', 'script', 'style', 'noscript', 'template']);
+const CODE_TAG = /<(?:script|style)[^<>]*>/i;
 
 /** A `meta`, `link` or `base` element. */
 export interface HeadTag {
@@ -51,6 +52,9 @@ export class HeadReader {
   private unread: Uint8Array = new Uint8Array();
   private bytesLeft = MOST_HEAD_BYTES;
   private openContainers = 0;
+  private parsedLength = 0;
+  /** Where the start tag of the latest container ends, in the text that the parser was given. */
+  private contentStart = -1;
 
   constructor(contentType: string | undefined) {
     this.contentType = contentType;
@@ -77,16 +81,41 @@ export class HeadReader {
       rest = rest.subarray(slice.length);
       this.bytesLeft -= slice.length;
       this.decode ??= decoderFor(slice, this.contentType);
-      this.parser.write(this.decode(slice));
+      this.parse(this.decode(slice));
     }
     this.unread = rest;
     return this.bytesLeft === 0;
   }
 
+  /** Scripts and styles are most of a head, and the parser is slow to pass them. It gets each from its first `<`. */
+  private parse(text: string): void {
+    let rest = text;
+    do {
+      const from = this.isAtContentStart() ? rest.indexOf('<') : 0;
+      if (from === -1) return;
+      const tag = CODE_TAG.exec(rest);
+      const to = tag ? tag.index + tag[0].length : rest.length;
+      this.feed(rest.slice(from, to));
+      rest = rest.slice(to);
+    } while (this.isAtContentStart());
+    if (rest !== '') this.feed(rest);
+  }
+
+  private isAtContentStart(): boolean {
+    return this.openContainers > 0 && this.contentStart === this.parsedLength;
+  }
+
+  private feed(text: string): void {
+    this.parsedLength += text.length;
+    this.parser.write(text);
+  }
+
   private open(name: string, attributes: HeadTag['attributes']): void {
     if (EMPTY_ELEMENTS.has(name)) this.tags.push({ name, attributes });
-    else if (CONTAINERS.has(name)) this.openContainers++;
-    else if (name === 'body' || (this.openContainers === 0 && name !== 'html')) this.stop();
+    else if (CONTAINERS.has(name)) {
+      this.openContainers++;
+      this.contentStart = this.parser.endIndex + 1;
+    } else if (name === 'body' || (this.openContainers === 0 && name !== 'html')) this.stop();
   }
 
   private stop(): void {
