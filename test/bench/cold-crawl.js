@@ -48,7 +48,7 @@ if (process.argv[1] === THIS_FILE) {
     await compare({
       title: `A cold crawl, ${atOnce} origins at a time, beside fetch with robots-parser`,
       target: 1,
-      rounds: 5,
+      rounds: 21,
       ours: () => gated(origins, atOnce),
       theirs: () => byHand(origins, atOnce),
     });

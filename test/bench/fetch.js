@@ -31,7 +31,7 @@ export async function run() {
     compare({
       title: `${title}, ${atOnce} at a time`,
       target,
-      rounds: 61,
+      rounds: 121,
       ours: batch(ours, origin + path, atOnce),
       theirs: batch(theirs, origin + path, atOnce),
     });
