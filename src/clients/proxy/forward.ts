@@ -39,8 +39,9 @@ function uploading(transport: Transport, incoming: IncomingMessage, outgoing: Se
 
 /** A transport destroys the body of a request that fails, and the client must still be told why. */
 function bodyOf(incoming: IncomingMessage): PassThrough {
-  const body = new PassThrough().on('error', () => {}).on('close', () => incoming.resume());
-  return incoming.pipe(body);
+  const body = incoming.pipe(new PassThrough());
+  // The rest is dropped, since many clients send all before they read. This follows `pipe`, whose own listener pauses.
+  return body.on('error', () => {}).on('close', () => incoming.resume());
 }
 
 /** `pipeline`, used both ways, would add so many listeners to a socket that Node warns of a leak. */

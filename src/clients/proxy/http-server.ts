@@ -2,6 +2,7 @@ import http, { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { isWebSocket } from './forward.js';
+import { linger } from './lingering-close.js';
 
 export type RequestListener = (incoming: IncomingMessage, outgoing: ServerResponse) => void;
 
@@ -31,13 +32,15 @@ function responseOn(socket: Socket, incoming: IncomingMessage): ServerResponse {
   outgoing.assignSocket(socket);
   socket.on('error', () => {}).on('end', () => socket.end());
   socket.on('drain', () => outgoing.emit('drain'));
-  return outgoing.on('finish', () => socket.end());
+  return outgoing.on('finish', () => linger(socket));
 }
 
 /** A pipelined request waits for those before it. Until then its response would not hear that the client has gone. */
 function inOrder(listener: RequestListener): RequestListener {
   return (incoming, outgoing) => {
-    if (outgoing.socket) listener(incoming, outgoing);
+    // It came after the connection's last response, so it could not be answered.
+    if (incoming.socket.writableEnded) incoming.resume();
+    else if (outgoing.socket) listener(incoming, outgoing);
     else outgoing.once('socket', () => listener(incoming, outgoing));
   };
 }

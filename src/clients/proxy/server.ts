@@ -7,6 +7,7 @@ import type { Authority } from './authority.js';
 import { answerFailure } from './failure.js';
 import { forward } from './forward.js';
 import { createHttpServer, serveHttp2 } from './http-server.js';
+import { lingerOnClose } from './lingering-close.js';
 import { type DispatcherFor, routeByDispatcher, urlOf } from './routes.js';
 import { Tunnels } from './tunnels.js';
 
@@ -55,6 +56,7 @@ export async function listen(keeper: Gatekeeper, authority: Authority, options: 
   const http = createHttpServer((incoming, outgoing) =>
     receive(incoming, outgoing, tunnelOrigins.get(incoming.socket)),
   );
+  lingerOnClose(http);
   const tunnels = new Tunnels(authority, (socket, origin, isHttp2) => {
     if (isHttp2) return void serveHttp2(socket, (incoming, outgoing) => receive(incoming, outgoing, origin));
     tunnelOrigins.set(socket, origin);

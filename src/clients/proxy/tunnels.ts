@@ -4,6 +4,7 @@ import tls from 'node:tls';
 import { LRUCache } from 'lru-cache';
 import { tryUrl } from '../../support/url.js';
 import type { Authority } from './authority.js';
+import { linger } from './lingering-close.js';
 import { NO_REPLY } from './no-reply.js';
 
 /** Takes a tunnel's connection, which now carries plain HTTP for `origin`. */
@@ -36,8 +37,8 @@ export class Tunnels {
   open({ url: target = '', headers }: IncomingMessage, socket: Socket, head: Buffer): void {
     socket.on('error', () => {});
     if (!/^[^/\\?#@]+:\d+$/.test(target) || !tryUrl(`https://${target}`)) {
-      socket.end('HTTP/1.1 400 CONNECT needs a host and a port\r\nConnection: close\r\n\r\n');
-      return;
+      socket.write('HTTP/1.1 400 CONNECT needs a host and a port\r\nConnection: close\r\n\r\n');
+      return void linger(socket);
     }
     if (!headers[NO_REPLY]) socket.write('HTTP/1.1 200 Connection Established\r\n\r\n');
     socket.unshift(head);

@@ -1,9 +1,11 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import http2 from 'node:http2';
 import net from 'node:net';
 import { pipeline } from 'node:stream';
 import tls from 'node:tls';
+import { promisify } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hang, startSite } from '../../support/site.js';
@@ -28,8 +30,9 @@ async function setUp(pages = {}, options = {}) {
   const site = await startSite({ '/robots.txt': ROBOTS, ...pages }, TLS);
   const { proxy, request, records } = await openTestProxy(options);
   const { host } = new URL(site.origin);
-  const connect = async () => {
-    const socket = net.connect(Number(new URL(proxy.url).port), '127.0.0.1').on('error', () => {});
+  const connect = async (how = {}) => {
+    const port = Number(new URL(proxy.url).port);
+    const socket = net.connect({ port, host: '127.0.0.1', ...how }).on('error', () => {});
     onTestFinished(() => void socket.destroy());
     await once(socket, 'connect');
     return socket;
@@ -81,6 +84,75 @@ describe.each(['to the proxy', 'in a tunnel'])('a request %s', (where) => {
     expect(site.pageRequests()).toEqual([]);
     await carriesOn();
   });
+});
+
+describe.each(['to the proxy', 'in a tunnel'])('a client that sends all before it reads, %s,', (where) => {
+  // More than the kernel's buffers hold, so the write can end only if the proxy reads on after its answer.
+  const FLOOD = 'a'.repeat(16 * 2 ** 20);
+  const LENGTH = `Content-Length: ${FLOOD.length}`;
+  const WEBSOCKET = ['Connection: Upgrade', 'Upgrade: websocket'];
+
+  test.each([
+    ['too many headers', (url) => head(`GET ${url} HTTP/1.1`, `Cookie: ${FLOOD}`), 431],
+    ['a broken header', (url) => head(`POST ${url} HTTP/1.1`, 'No colon', LENGTH) + FLOOD, 400],
+    ['a broken CONNECT', () => head('CONNECT 127.0.0.1 HTTP/1.1') + FLOOD, 400],
+    ['a refused upload', (url) => head(`POST ${url} HTTP/1.1`, LENGTH) + FLOOD, 403],
+    ['a refused upload, kept alive', (url) => `POST ${url} HTTP/1.1\r\n${LENGTH}\r\n\r\n${FLOOD}`, 403],
+    ['a refused WebSocket', (url) => head(`GET ${url} HTTP/1.1`, ...WEBSOCKET) + FLOOD, 403],
+  ])('gets the answer to %s', async (_name, write, status) => {
+    const { site, connect, tunnel, secure } = await setUp();
+    const socket = where === 'in a tunnel' ? await secure(await tunnel()) : await connect();
+    await promisify(socket.write).call(socket, write(site.url('/private')));
+    expect(String(await once(socket, 'data')).slice(0, 12)).toBe(`HTTP/1.1 ${status}`);
+    expect(site.pageRequests()).toEqual([]);
+  });
+});
+
+describe('a connection that the proxy has ended', () => {
+  test('takes no further request', async () => {
+    const { site, connect, carriesOn } = await setUp();
+    const socket = await connect({ allowHalfOpen: true });
+    socket.write(`POST ${site.url('/private')} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n`);
+    await once(socket.resume(), 'end');
+    await promisify(socket.write).call(socket, `tideGET ${site.url('/page')} HTTP/1.1\r\n\r\n`);
+    await carriesOn();
+    expect(site.paths()).toEqual(['/robots.txt', '/after']);
+  });
+
+  test('is dropped if its client falls silent and stays', async () => {
+    const { proxy, connect } = await setUp();
+    const accepted = [];
+    const note = ({ socket }) => proxy.url.endsWith(`:${socket.localPort}`) && accepted.push(socket);
+    subscribe('net.server.socket', note);
+    onTestFinished(() => void unsubscribe('net.server.socket', note));
+    const socket = await connect({ allowHalfOpen: true });
+    socket.write('\0 tide\r\n\r\n');
+    await once(socket.resume(), 'end');
+    await eventually(() => expect(accepted.map(({ destroyed }) => destroyed)).toEqual([true]));
+  });
+});
+
+test('a body with a broken chunk is answered, and leaves no connection to the site', async () => {
+  const { site, connect } = await setUp();
+  const socket = await connect({ allowHalfOpen: true });
+  const busy = new Promise((resolve) => site.server.on('request', (got) => got.url === '/page' && resolve(got.socket)));
+  socket.write(`${head(`POST ${site.url('/page')} HTTP/1.1`, 'Transfer-Encoding: chunked')}4\r\ntide\r\n`);
+  const upstream = await busy;
+  socket.write('tide\r\n');
+  expect(String(await once(socket, 'data')).slice(0, 12)).toBe('HTTP/1.1 400');
+  await closed(upstream);
+});
+
+test('a broken request adds nothing to a response that has begun', async () => {
+  const { tunnel, secure } = await setUp({
+    '/begun': (_request, response) => response.writeHead(200, { 'content-type': 'text/plain' }).write('tide\n'),
+  });
+  const socket = await secure(await tunnel());
+  socket.write('GET /begun HTTP/1.1\r\n\r\n');
+  const answer = answerOn(socket);
+  await once(socket, 'data');
+  socket.write('\0 tide\r\n\r\n');
+  expect((await answer).match(/HTTP\/1\.1 \d+/g)).toEqual(['HTTP/1.1 200']);
 });
 
 test('a request with bytes changed or cut off is answered or closed', async () => {
