@@ -49,8 +49,9 @@ async function setUp(pages = {}, options = {}) {
     await once(secured, 'secureConnect');
     return secured;
   };
+  const open = async (where) => (where === 'in a tunnel' ? secure(await tunnel()) : connect());
   const carriesOn = async () => expect(await (await request(site.url('/after'))).body.text()).toBe('ok');
-  return { site, proxy, records, host, connect, tunnel, secure, carriesOn };
+  return { site, proxy, records, host, connect, tunnel, secure, open, carriesOn };
 }
 
 const head = (line, ...fields) => [line, ...fields, 'Connection: close', '', ''].join('\r\n');
@@ -77,8 +78,8 @@ describe.each(['to the proxy', 'in a tunnel'])('a request %s', (where) => {
     ['to CONNECT with no port', () => head('CONNECT 127.0.0.1 HTTP/1.1'), 400],
     ['to CONNECT to port 99999', () => head('CONNECT 127.0.0.1:99999 HTTP/1.1'), 400],
   ])('%s is answered, and goes no further', async (_name, write, status) => {
-    const { site, connect, tunnel, secure, carriesOn } = await setUp();
-    const socket = where === 'in a tunnel' ? await secure(await tunnel()) : await connect();
+    const { site, open, carriesOn } = await setUp();
+    const socket = await open(where);
     socket.write(write(site.url('/page')));
     expect((await answerOn(socket)).slice(0, 12)).toBe(`HTTP/1.1 ${status}`);
     expect(site.pageRequests()).toEqual([]);
@@ -100,8 +101,8 @@ describe.each(['to the proxy', 'in a tunnel'])('a client that sends all before i
     ['a refused upload, kept alive', (url) => `POST ${url} HTTP/1.1\r\n${LENGTH}\r\n\r\n${FLOOD}`, 403],
     ['a refused WebSocket', (url) => head(`GET ${url} HTTP/1.1`, ...WEBSOCKET) + FLOOD, 403],
   ])('gets the answer to %s', async (_name, write, status) => {
-    const { site, connect, tunnel, secure } = await setUp();
-    const socket = where === 'in a tunnel' ? await secure(await tunnel()) : await connect();
+    const { site, open } = await setUp();
+    const socket = await open(where);
     await promisify(socket.write).call(socket, write(site.url('/private')));
     expect(String(await once(socket, 'data')).slice(0, 12)).toBe(`HTTP/1.1 ${status}`);
     expect(site.pageRequests()).toEqual([]);
