@@ -3,6 +3,9 @@ import type { Socket } from 'node:net';
 
 const SILENCE_MS = 5000;
 
+/** The parser's errors for which Node has a status other than 400. */
+const STATUSES: Readonly<Record<string, number>> = { HPE_HEADER_OVERFLOW: 431, HPE_CHUNK_EXTENSIONS_OVERFLOW: 413 };
+
 /**
  * Ends our side, and drops what the client still sends until it hangs up or falls silent (RFC 9112, section 9.6).
  * To close with bytes unread would reset the connection, and the client could lose its answer.
@@ -16,7 +19,7 @@ function answerUnreadable({ code = '' }: NodeJS.ErrnoException, socket: Socket):
   // The parser fails again at each chunk that follows.
   if (socket.writableEnded) return;
   const underWay = (socket as { _httpMessage?: ServerResponse | null })._httpMessage;
-  const status = code === 'HPE_HEADER_OVERFLOW' ? 431 : 400;
+  const status = STATUSES[code] ?? 400;
   if (!underWay?.headersSent) socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`);
   // Only the connection's end stops a request that is under way.
   if (underWay) socket.destroy();

@@ -133,14 +133,17 @@ describe('a connection that the proxy has ended', () => {
   });
 });
 
-test('a body with a broken chunk is answered, and leaves no connection to the site', async () => {
+test.each([
+  ['a broken chunk', 'tide\r\n', 400],
+  ['a chunk extension past 16 KiB', `4;${'a'.repeat(16_385)}\r\n`, 413],
+])('a body with %s is answered, and leaves no connection to the site', async (_name, chunk, status) => {
   const { site, connect } = await setUp();
   const socket = await connect({ allowHalfOpen: true });
   const busy = new Promise((resolve) => site.server.on('request', (got) => got.url === '/page' && resolve(got.socket)));
   socket.write(`${head(`POST ${site.url('/page')} HTTP/1.1`, 'Transfer-Encoding: chunked')}4\r\ntide\r\n`);
   const upstream = await busy;
-  socket.write('tide\r\n');
-  expect(String(await once(socket, 'data')).slice(0, 12)).toBe('HTTP/1.1 400');
+  socket.write(chunk);
+  expect(String(await once(socket, 'data')).slice(0, 12)).toBe(`HTTP/1.1 ${status}`);
   await closed(upstream);
 });
 
