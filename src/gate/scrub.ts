@@ -185,7 +185,7 @@ export class Scrubber {
     const redactor = this.createRedactor('text/plain');
     // The space keeps the text from starting like a file's signature or a byte order mark.
     const parts = [redactor.write(Buffer.from(` ${run}`, form)), redactor.end()];
-    if (!redactor.scanned || !parts.every((part) => part instanceof Uint8Array)) return WITHHELD;
+    if (!parts.every((part) => part instanceof Uint8Array)) return WITHHELD;
     this.withheld += redactor.withheld;
     return redactor.withheld === 0 ? run : Buffer.concat(parts).toString(form, 1);
   }

@@ -5,11 +5,11 @@ import type { Pacer } from '../pacing/shared.js';
 import type { CreateRedactor } from '../redact/redactor.js';
 import { prepareRedaction } from '../redact/redactor.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
-import { IssuedStandIns } from '../redact/stand-ins.js';
 import type { ArchiveWriter, Replay } from './archive.js';
 import { hooksOf } from './archive.js';
 import type { RunCommand, RunSettings } from './archive-types.js';
 import type { RobotsCache } from './files/shared-cache.js';
+import { IssuedStandIns } from './issued-stand-ins.js';
 import { OPTIONS } from './option-table.js';
 import type { DispatcherLike, GateOptions, RobotsOverride } from './options.js';
 import { Places } from './places.js';
@@ -100,7 +100,6 @@ export function resolveSettings(options: GateOptions, addressGuard: AddressGuard
   const { redact: given = true, exempt = [], robotsOverrides = {} } = options;
   const redact = given === true ? {} : given || null;
   const issued = new IssuedStandIns(redact ?? {});
-  const withIssued = redact && { ...redact, issued };
   return {
     ...withDefaults(options),
     identity: resolveIdentity(options, process.env),
@@ -112,7 +111,7 @@ export function resolveSettings(options: GateOptions, addressGuard: AddressGuard
     verbatim: new Places(options.verbatim ?? []),
     redact,
     issued,
-    createRedactor: withIssued && prepareRedaction(withIssued),
+    createRedactor: redact && prepareRedaction(redact),
     dispatcher: addressGuard ?? options.dispatcher ?? null,
     addressGuard,
     signer: options.signing ? new Signer(options.signing) : null,

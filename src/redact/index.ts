@@ -64,7 +64,7 @@ export async function redactDocument(input: unknown, options: RedactOptions = {}
   aRedactOptions(options, 'options');
   const bytes = types.isArrayBuffer(input) ? new Uint8Array(input) : input;
   if (!types.isUint8Array(bytes)) throw invalid('input', 'bytes', typeof input);
-  const redactor = prepareRedaction(options)(options.contentType, bytes.length);
+  const redactor = prepareRedaction(options)(options.contentType, { length: bytes.length });
   const output = await redactor.end(bytes);
   if (redactor.withheld === 0) return bytes;
   return Buffer.isBuffer(bytes) ? output : new Uint8Array(output);

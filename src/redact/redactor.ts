@@ -4,7 +4,7 @@ import type { Body, Context } from './documents/container.js';
 import { openBody } from './documents/open.js';
 import { parseMediaType } from './media-type.js';
 import type { Job } from './scanner.js';
-import { type StandInOptions, StandIns } from './stand-ins.js';
+import { type Issuer, type RedactOptions, StandIns } from './stand-ins.js';
 import { concat, runInSpells, type Work } from './work.js';
 
 // The redactor as the rest of the code sees it. A body with no address keeps its bytes, one with an address is
@@ -14,13 +14,11 @@ const MOST_BUSY_MS = 15;
 
 /** The context of a body that is inside no other. */
 export function outermost(job: Job, canWait: boolean, length?: number): Context {
-  return { type: job.type, standIns: job.standIns, onLine: job.onLine, open: openBody, canWait, depth: 0, length };
+  return { ...job, open: openBody, canWait, depth: 0, length };
 }
 
 /** Redacts one body, chunk by chunk. A result is a promise only if it takes a while: await it before the next call. */
 export class Redactor {
-  /** No kind of body passes unread. A record also describes bodies that met no redactor. */
-  readonly scanned = true;
   private readonly body: Body;
   private controller: AbortController | undefined;
   private hasBegun = false;
@@ -76,16 +74,21 @@ export class Redactor {
   }
 }
 
-/** `length` is the body's, if that is known. It lets a document that is too large be refused at once. */
-export type CreateRedactor = (contentType: string | undefined, length?: number) => Redactor;
+export interface BodyFacts {
+  /** If the body's length is known, a document that is too large is refused at once. */
+  length?: number | undefined;
+  issued?: Issuer | undefined;
+}
+
+export type CreateRedactor = (contentType: string | undefined, facts?: BodyFacts) => Redactor;
 
 /** Checks nothing: call it with options that have passed `aRedactOptions`. */
-export function prepareRedaction(options: StandInOptions, onLine?: Job['onLine']): CreateRedactor {
+export function prepareRedaction(options: RedactOptions, onLine?: Job['onLine']): CreateRedactor {
   const standIns = new StandIns(options);
   // A crawl sees the same Content-Type again and again.
   let last = { contentType: options.contentType, type: parseMediaType(options.contentType) };
-  return (contentType = options.contentType, length = undefined) => {
+  return (contentType = options.contentType, { length, issued } = {}) => {
     if (contentType !== last.contentType) last = { contentType, type: parseMediaType(contentType) };
-    return new Redactor(outermost({ type: last.type, standIns, onLine }, true, length));
+    return new Redactor(outermost({ type: last.type, standIns, issued, onLine }, true, length));
   };
 }

@@ -9,7 +9,7 @@ import { findMarks, initialWrapping, Lines, LONGEST_MARK, lastSafeCut, wrappingF
 import { findInBinary, findWide, followsNoise, unmaskedEnds } from './formats/binary.js';
 import { DataUrl, type Edit, editEncodedWords } from './formats/encoded.js';
 import type { MediaType } from './media-type.js';
-import type { StandIns } from './stand-ins.js';
+import type { Issuer, StandIns } from './stand-ins.js';
 
 /** What is `doubtful` may be prose, and is left as it is. */
 export type Outcome = 'withheld' | 'doubtful';
@@ -18,6 +18,7 @@ export type Outcome = 'withheld' | 'doubtful';
 export interface Job {
   type: MediaType;
   standIns: StandIns;
+  issued?: Issuer | undefined;
   /** Hears the line number of each address, and what became of it. */
   onLine?: ((line: number, outcome: Outcome) => void) | undefined;
 }
@@ -202,7 +203,8 @@ export class Scanner {
 
   /** A gate makes the stand-in in a link distinct, and remembers it, so that the link can still be followed. */
   private issue({ start, end, address }: Found, standIn: string, inSight: Span): string {
-    const { issued, arePseudonyms } = this.job.standIns;
+    const { issued } = this.job;
+    const { arePseudonyms } = this.job.standIns;
     if (!issued) return standIn;
     const { text } = this;
     const { wrapping } = this.finder;

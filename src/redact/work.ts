@@ -17,8 +17,17 @@ const COPY_BYTES = 4 * 1024 * 1024;
 export class CannotRedact extends TypeError {
   readonly code = 'ERR_CANNOT_REDACT';
 
-  constructor(why: string, options?: ErrorOptions) {
-    super(`Cannot redact the body: ${why}. To get it as the site sent it, name its place in \`verbatim\``, options);
+  readonly why: string;
+  /** True if load or time was the cause. The same body may pass later, so `verbatim` would be bad advice. */
+  readonly isTemporary: boolean;
+
+  constructor(why: string, { isTemporary = false, ...options }: ErrorOptions & { isTemporary?: boolean } = {}) {
+    const advice = isTemporary
+      ? 'Try again when the machine is less busy'
+      : 'To get it as the site sent it, name its place in `verbatim`';
+    super(`Cannot redact the body: ${why}. ${advice}`, options);
+    this.why = why;
+    this.isTemporary = isTemporary;
   }
 }
 

@@ -10,6 +10,11 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, escapeCharacter);
 }
 
+/** V8 keeps the whole of a string in memory for as long as a slice of it lives. A copy does not. */
+export function copyOf(text: string): string {
+  return Buffer.from(text).toString();
+}
+
 export function clipped(text: string, longest: number): string {
   return text.length > longest ? `${text.slice(0, longest)}…` : text;
 }

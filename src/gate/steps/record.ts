@@ -22,7 +22,7 @@ function redactorOf({ redactor }: Trace): Redactor | null {
 
 function redactionOf({ redacts, trace }: Exchange): FetchRecord['redaction'] {
   if (!redacts) return 'off';
-  return redactorOf(trace)?.scanned ? 'scanned' : 'not-scanned';
+  return redactorOf(trace) ? 'scanned' : 'not-scanned';
 }
 
 /** A request that got no page has what the site's files say. */

@@ -122,7 +122,7 @@ function headersFor(headers: HeaderMap, { length }: Redacted, { keepsLength, wit
 export const redact: Step = async ({ request, client, gate, signal, trace, exempt, verbatim }, next) => {
   const response = await next();
   const { headers, body } = response;
-  const { createRedactor } = gate.settings;
+  const { createRedactor, issued } = gate.settings;
   if (!createRedactor || exempt) return response;
   if (verbatim || client.verbatim?.(response)) {
     if (body !== null) trace.redactor = 'verbatim';
@@ -136,7 +136,7 @@ export const redact: Step = async ({ request, client, gate, signal, trace, exemp
   const contentType = firstHeader(headers, 'content-type');
   const length = Number(firstHeader(headers, 'content-length')) || undefined;
   // The middle of a binary file may well begin like a line of text, so its first line is given no weight.
-  const redactor = createRedactor(isRest ? SOME_BINARY_TYPE : contentType, length);
+  const redactor = createRedactor(isRest ? SOME_BINARY_TYPE : contentType, { length, issued });
   trace.redactor = redactor;
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.

@@ -127,7 +127,7 @@ async function textContent(response: Downloaded, bytes: Buffer, format: PageForm
 
 /** Converting joins text that tags kept apart, and resolves links against the URL, so it can make an address. */
 async function redactAgain({ settings }: Gatekeeper, text: string, essence: string, pause: Pause): Promise<string> {
-  const redactor = settings.createRedactor?.(`${essence}; charset=utf-8`);
+  const redactor = settings.createRedactor?.(`${essence}; charset=utf-8`, { issued: settings.issued });
   if (!redactor) return text;
   const parts: Uint8Array[] = [];
   for await (const slice of slicesOf(Buffer.from(text), pause)) parts.push(await redactor.write(slice));

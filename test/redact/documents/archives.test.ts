@@ -166,7 +166,7 @@ test('work that passes the deadline is refused', async () => {
 
 test('the limits are refused from the stated sizes, before any work', async () => {
   await expectRefusal(zipOf({ a: 'text' }, 'z.filelist[0].file_size = 2 ** 30 + 1'), 'more than 1 GiB');
-  const redactor = prepareRedaction({})(undefined, 2 ** 28 + 1);
+  const redactor = prepareRedaction({})(undefined, { length: 2 ** 28 + 1 });
   expect(() => redactor.write(latin1('%PDF-1.7\n'))).toThrow('larger than 256 MiB');
 });
 

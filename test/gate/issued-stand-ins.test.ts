@@ -1,15 +1,16 @@
 import { expect, test } from 'vitest';
+import { IssuedStandIns } from '../../src/gate/issued-stand-ins.js';
 import type { RedactOptions } from '../../src/redact/index.js';
 import { redactEmails } from '../../src/redact/index.js';
 import { parseMediaType } from '../../src/redact/media-type.js';
 import { Scanner } from '../../src/redact/scanner.js';
-import { IssuedStandIns, StandIns } from '../../src/redact/stand-ins.js';
-import { WITHHELD } from './support.js';
+import { StandIns } from '../../src/redact/stand-ins.js';
+import { WITHHELD } from '../redact/support.js';
 
 /** The redactor's part of a gate. */
 function gate(options: RedactOptions = {}) {
   const issued = new IssuedStandIns(options);
-  const job = { type: parseMediaType(), standIns: new StandIns({ ...options, issued }) };
+  const job = { type: parseMediaType(), standIns: new StandIns(options), issued };
   const redact = (text: string) =>
     new Scanner(job)
       .push(text, true)
