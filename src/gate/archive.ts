@@ -67,7 +67,7 @@ export function redactionOfCopy({
   redaction,
   addressesWithheld,
 }: Pick<ArchiveRow, 'redaction' | 'addressesWithheld'>): GateResponse['redaction'] {
-  return redaction === 'off' ? undefined : { scanned: redaction === 'scanned', withheld: addressesWithheld };
+  return redaction === 'off' ? undefined : { withheld: addressesWithheld };
 }
 
 /** Writes are synchronous, so that they still work while the process exits. Each throws if it fails. */

@@ -41,7 +41,7 @@ export interface GateResponse extends ResponseHead {
   /** The body's Content-Encoding has been undone. */
   decoded?: boolean;
   /** Set if the body has passed a redactor, now or before it was archived. The count is final at its end. */
-  redaction?: { readonly scanned: boolean; readonly withheld: number } | undefined;
+  redaction?: { readonly withheld: number } | undefined;
 }
 
 /**
