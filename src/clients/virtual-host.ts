@@ -40,5 +40,5 @@ export async function sendWithHost(
   });
   const sideTransport: Transport = (side, signal, onSent) =>
     client.sideTransport(side.url.origin === url.origin ? toDialled(side) : side, signal, onSent);
-  return keeper.send({ ...request, url }, { ...client, sideTransport });
+  return keeper.send({ ...request, url }, { ...client, sideTransport, server: client.server ?? dialled.origin });
 }

@@ -116,7 +116,7 @@ export function authorize(
     const decision = { url: wireUrl(url), ...ruling, group: null, rule: null, robots: null };
     return { decision, robots: null, statements: NO_STATEMENTS };
   }
-  const cached = gate.files.cachedRobots(url.origin);
+  const cached = gate.files.cachedRobots(url.origin, options.server);
   if (cached) return byRobots(url, cached, gate, options);
   return gate.files.readRobots(url.origin, options).then((robots) => byRobots(url, robots, gate, options));
 }

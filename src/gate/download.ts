@@ -76,8 +76,9 @@ export async function download<T>(
   const send = async (url: URL, redirects: readonly string[]): Promise<Downloaded> => {
     await options.beforeHop?.(url, redirects);
     const request = { url, method: 'GET', headers: { ...HEADERS, ...options.headers }, redirects };
+    const server = url.origin === first.origin ? options.server : undefined;
     // Not a copy, since `truncated` is set on the response itself when its body ends.
-    return Object.assign(await gate.send(request, { ...client, named: options.named?.(url) }), { url });
+    return Object.assign(await gate.send(request, { ...client, server, named: options.named?.(url) }), { url });
   };
 
   let response: Downloaded | undefined;

@@ -76,12 +76,12 @@ export class NotFetched extends Error {
   /** When it is worth asking again. Null if waiting will not help. */
   readonly retryAt: Date | null;
 
-  constructor(decision: Decision, { redirects = [], retryAt = null }: RefusalContext = {}) {
+  constructor(decision: Decision, { redirects = [], retryAt = null, cause }: RefusalContext = {}) {
     const { url } = decision;
     const shown = shownUrl(url);
     const from = redirects.length > 0 ? `; redirected from ${shownUrl(redirects[0] as string)}` : '';
     const retry = retryAt ? `; try again after ${retryAt.toISOString()}` : '';
-    super(printable(`Not fetched ${shown}: ${scrubText(explain(decision))}${from}${retry}`));
+    super(printable(`Not fetched ${shown}: ${scrubText(explain(decision))}${from}${retry}`), cause && { cause });
     this.url = url;
     this.reason = decision.reason;
     this.group = decision.group;
@@ -102,6 +102,8 @@ Object.defineProperty(NotFetched.prototype, NOT_FETCHED, { value: true });
 interface RefusalContext {
   redirects?: readonly string[] | undefined;
   retryAt?: Date | null | undefined;
+  /** The network's error, where that kept robots.txt from being read. */
+  cause?: Error | undefined;
 }
 
 /**

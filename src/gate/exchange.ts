@@ -21,6 +21,11 @@ export interface Client {
   transport: Transport;
   /** The same way out, for robots.txt and the side files. It sends nothing that belongs to this request. */
   sideTransport: Transport;
+  /**
+   * The server that is dialled, where it is not the one that the URL names: another origin under a Host header, or a
+   * socket's path. Its robots.txt and side files count only for requests to the same server.
+   */
+  server?: string | undefined;
   /** Stops the request at any stage. The gate aborts it too, when it closes. */
   controller: AbortController;
   /** Defaults to `page`. */
@@ -42,7 +47,7 @@ export interface Client {
 }
 
 /** How to get a site's files, if they are not at hand. */
-export interface LookupOptions {
+export interface LookupOptions extends Pick<Client, 'server'> {
   /** Defaults to the gate's own. */
   transport?: Transport | undefined;
   /** Stops this caller's wait. A download that has begun goes on, for whoever asks next. */
@@ -86,9 +91,9 @@ export class Trace {
 
 export interface SiteFileSource {
   /** Undefined unless it is in memory and has not expired. */
-  cachedRobots(origin: string): ParsedRobots | undefined;
+  cachedRobots(origin: string, server?: string): ParsedRobots | undefined;
   readRobots(origin: string, lookup?: LookupOptions): Promise<ParsedRobots>;
-  cachedSideFile(kind: SideFileKind, page: URL): ParsedSideFile | undefined;
+  cachedSideFile(kind: SideFileKind, page: URL, server?: string): ParsedSideFile | undefined;
   /** The file holds for as long as `robots` does. `page` itself is never requested on the way. */
   readSideFile(kind: SideFileKind, page: URL, robots: ParsedRobots, lookup?: LookupOptions): Promise<ParsedSideFile>;
 }

@@ -72,7 +72,8 @@ export async function siteStatements(
     const { kind, canReserve } = format;
     if (findReservation(statements, uses, acceptedLicenses)) break;
     if (!canReserve.some((purpose) => purposes.includes(purpose))) continue;
-    const file = files.cachedSideFile(kind, page) ?? (await files.readSideFile(kind, page, robots, lookup));
+    const file =
+      files.cachedSideFile(kind, page, lookup.server) ?? (await files.readSideFile(kind, page, robots, lookup));
     statements.push(...lookUp(file, page, () => [readSignalFile(format, file, identity)]));
   }
   return statements;

@@ -10,7 +10,7 @@ export const FAILURE_TTL_MS = 60_000;
 const CLOCK_SLACK_MS = 50;
 const PACKED_OVERHEAD_BYTES = 320;
 
-/** What asking for a file came to. All but the bytes is plain JSON. */
+/** What asking for a file came to. All but `bytes` and `cause` is plain JSON. */
 export interface FileAnswer {
   /** Null if no answer came. */
   status: number | null;
@@ -18,6 +18,8 @@ export interface FileAnswer {
   bytes: Uint8Array | null;
   /** Why the file could not be had. */
   problem: string | null;
+  /** The network's error, where that is the problem. */
+  cause?: Error | undefined;
   fetchedAt: number;
 }
 
@@ -61,11 +63,12 @@ export abstract class ParsedFile<Answer extends FileAnswer = FileAnswer> {
   }
 }
 
-export type Parse<File extends ParsedFile> = (key: string, answer: File['answer'], expiresAt: number) => File;
+export type Parse<File extends ParsedFile> = (answer: File['answer'], expiresAt: number) => File;
 
 interface Packed {
   lifetime: Lifetime;
-  /** The answer as JSON, less its bytes. */
+  cause: Error | undefined;
+  /** The rest of the answer, as JSON. */
   fields: string;
   /** Deflated, one character a byte. A string takes far less room around it than a Buffer. */
   file: string | null;
@@ -75,14 +78,14 @@ function packedSize({ fields, file }: Packed, key: string): number {
   return PACKED_OVERHEAD_BYTES + key.length + fields.length + (file?.length ?? 0);
 }
 
-function pack({ answer: { bytes, ...fields }, lifetime }: ParsedFile): Packed {
-  return { lifetime, fields: JSON.stringify(fields), file: bytes && deflateRawSync(bytes).toString('latin1') };
+function pack({ answer: { bytes, cause, ...fields }, lifetime }: ParsedFile): Packed {
+  return { lifetime, cause, fields: JSON.stringify(fields), file: bytes && deflateRawSync(bytes).toString('latin1') };
 }
 
-function unpack({ fields, file }: Packed): FileAnswer {
+function unpack({ cause, fields, file }: Packed): FileAnswer {
   // A copy, because zlib's Buffer is a view of a larger one.
   const bytes = file === null ? null : new Uint8Array(inflateRawSync(Buffer.from(file, 'latin1')));
-  return { ...JSON.parse(fields), bytes };
+  return { ...JSON.parse(fields), bytes, cause };
 }
 
 /**
@@ -110,7 +113,7 @@ export class FileCache {
     const packed = this.packed.get(key);
     const leftMs = packed?.lifetime.leftMs ?? 0;
     if (!packed || leftMs <= 0) return undefined;
-    const file = parse(key, unpack(packed), Date.now() + leftMs);
+    const file = parse(unpack(packed), Date.now() + leftMs);
     this.keepParsed(key, file);
     return file;
   }

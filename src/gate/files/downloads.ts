@@ -22,7 +22,7 @@ import { yieldToLoop } from '../../support/async.js';
 import { describeError } from '../../support/text.js';
 import { wireUrl } from '../../support/url.js';
 import { type DownloadOptions, download, isNoFile, MOST_TEXT_BYTES, textOf } from '../download.js';
-import { NotFetched } from '../errors.js';
+import { findCause, NotFetched } from '../errors.js';
 import type { GateContext, LookupOptions } from '../exchange.js';
 import { FAILURE_TTL_MS } from './cache.js';
 import { answerFor, isAbsent, type RobotsAnswer } from './robots.js';
@@ -87,6 +87,16 @@ function withRetryAfter(answer: RobotsAnswer, head: ResponseHead): RobotsAnswer 
     : answer;
 }
 
+/** The codes by which Node, undici and Bun report a connection that ended in the middle of a body. */
+const BROKEN_CONNECTION = /^(?:E[A-Z]+$|UND_ERR_|ERR_(?:SSL|HTTP2|STREAM_PREMATURE)_|Connection)/;
+
+/** Whether an answer that had begun was lost to the network, rather than being a wrong one. */
+function brokeOff(error: Error): boolean {
+  const hasCode = (link: unknown): link is Error =>
+    BROKEN_CONNECTION.test(String((link as NodeJS.ErrnoException | undefined)?.code));
+  return error.name === 'TimeoutError' || findCause(error, hasCode) !== undefined;
+}
+
 /** What a download that threw comes to. `head` is the last answer, and null if none came. */
 function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer {
   const problem = describeError(error);
@@ -104,7 +114,8 @@ function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer 
   if (isUnavailable(error)) return { ...answer, local: true, refusalReason: error.reason };
   // Our own lists or address guard have refused it, which is no news for other gates.
   if (error instanceof NoPermit) return { ...answer, refusalReason: head ? 'robots-unreachable' : error.reason };
-  return error instanceof LocalError || outOfResources ? { ...answer, local: true } : answer;
+  if (error instanceof LocalError || outOfResources) return { ...answer, local: true };
+  return error instanceof Error && (!head || brokeOff(error)) ? { ...answer, cause: error } : answer;
 }
 
 /** One request of a download, and how far it got. */

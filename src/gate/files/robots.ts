@@ -23,7 +23,7 @@ export interface RobotsAnswer extends FileAnswer {
   notInArchive?: true;
   /** The problem is on our side, so it is neither cached nor shared. */
   local?: true;
-  /** The site has asked not to be asked again before this time. */
+  /** When to ask again after a failure, if not after the usual minute. */
   retryAt?: number;
   /** The reason that refusals give, if a pause or a challenge is in the way. The pacer shares those, not the cache. */
   refusalReason?: Reason;

@@ -34,10 +34,12 @@ function sealOf(key: string, json: string): string {
 }
 
 /** The entry holds the copy that an archive would keep, and the digest of the file as it was published. */
-function encodeEntry(key: string, { status, bytes, problem, fetchedAt, retryAt }: RobotsAnswer): string {
+function encodeEntry(key: string, { status, bytes, problem, cause, fetchedAt, retryAt }: RobotsAnswer): string {
   const file = bytes && Buffer.from(scrubRobots(bytes, new Scrubber({}))).toString('base64');
   const original = bytes && new Digest().update(bytes).value;
-  const json = JSON.stringify({ status, problem: problem && scrubText(problem), fetchedAt, retryAt, file, original });
+  const network = cause && { code: (cause as NodeJS.ErrnoException).code };
+  const fields = { status, problem: problem && scrubText(problem), network, fetchedAt, retryAt, file, original };
+  const json = JSON.stringify(fields);
   return sealOf(key, json) + json;
 }
 
@@ -45,12 +47,20 @@ function decodeEntry(key: string, entry: unknown): RobotsAnswer | null {
   if (typeof entry !== 'string') return null;
   const json = entry.slice(SEAL_LENGTH);
   if (!entry.startsWith(sealOf(key, json))) return null;
-  const { status, problem, fetchedAt, retryAt, file, original } = JSON.parse(json);
+  const { status, problem, network, fetchedAt, retryAt, file, original } = JSON.parse(json);
   const bytes = file === null ? null : new Uint8Array(Buffer.from(file, 'base64'));
   // The writer's clock may be ahead of ours.
   const aheadMs = Math.max(0, fetchedAt - Date.now());
   const times = { fetchedAt: fetchedAt - aheadMs, ...(retryAt && { retryAt: retryAt - aheadMs }) };
-  return { status, bytes, problem, ...times, ...(original && { sha256: original.sha256, size: original.bytes }) };
+  const cause = network && Object.assign(new Error(problem), network);
+  return {
+    status,
+    bytes,
+    problem,
+    cause,
+    ...times,
+    ...(original && { sha256: original.sha256, size: original.bytes }),
+  };
 }
 
 interface SharingSettings {
@@ -76,9 +86,10 @@ export class SharedRobots {
     this.settings = settings;
   }
 
-  async read(origin: string, signal: AbortSignal, download: () => Promise<RobotsAnswer>): Promise<SharedAnswer> {
+  /** `site` is an origin, followed by the server that is dialled if that is another. */
+  async read(site: string, signal: AbortSignal, download: () => Promise<RobotsAnswer>): Promise<SharedAnswer> {
     // A site may give each User-Agent a different file.
-    const key = `${KEY_PREFIX}:${origin} ${this.settings.identity.userAgent}`;
+    const key = `${KEY_PREFIX}:${site} ${this.settings.identity.userAgent}`;
     const lock = this.lockFor(key);
     try {
       const found = await this.lookUp(key, lock, signal).catch((error) => this.giveUp(error));

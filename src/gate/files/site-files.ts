@@ -1,10 +1,11 @@
+import { LRUCache } from 'lru-cache';
 import type { Transport } from '../../http/message.js';
 import { Slots } from '../../pacing/limits.js';
 import { forwardAbort, unlessAborted } from '../../support/async.js';
 import type { GateContext, LookupOptions, SiteFileSource } from '../exchange.js';
 import type { RobotsOverride } from '../options.js';
-import type { Parse, ParsedFile } from './cache.js';
-import { FileCache } from './cache.js';
+import type { ParsedFile } from './cache.js';
+import { FAILURE_TTL_MS, FileCache } from './cache.js';
 import { downloadSideFile, RobotsDownload } from './downloads.js';
 import type { RobotsAnswer } from './robots.js';
 import { answerFor, expiryOf, ParsedRobots } from './robots.js';
@@ -14,6 +15,10 @@ import { ParsedSideFile } from './side-file.js';
 
 /** Half of the requests that may be under way, so that each page soon follows its robots.txt. */
 const MOST_ROBOTS_READS_AT_ONCE = 128;
+
+/** After a network error, robots.txt is asked for again this soon. The wait doubles with each further error. */
+const FIRST_RETRY_MS = 1000;
+const MOST_OUTAGES = 10_000;
 
 /** A read that is under way. It belongs to no caller, so that none can cancel it for the others. */
 interface Read {
@@ -26,19 +31,25 @@ interface Read {
   outlivesCallers: boolean;
 }
 
-type Load<File> = (transport: Transport, signal: AbortSignal) => Promise<File>;
+/** How a read reaches the site, and what stops it. */
+interface Route extends LookupOptions {
+  transport: Transport;
+  signal: AbortSignal;
+}
+
+type Load<File> = (route: Route) => Promise<File>;
 
 function answerOfOverride(override: RobotsOverride): RobotsAnswer {
   if (typeof override === 'string') return answerFor(200, Buffer.from(override));
   return override instanceof Uint8Array ? answerFor(200, override) : answerFor(override.status);
 }
 
-const parseSideFile: Parse<ParsedSideFile> = (url, answer, expiresAt) => new ParsedSideFile(url, answer, expiresAt);
+/** `name` is the origin of a robots.txt, or the URL of a side file. A file counts only for the server that sent it. */
+function keyOf(name: string, server: string | undefined): string {
+  return server === undefined ? name : `${name}@${encodeURIComponent(server)}`;
+}
 
-/**
- * Each site's robots.txt and side files: read once, whoever asks, and kept until they expire. The key of a
- * robots.txt is its origin, and that of a side file its URL.
- */
+/** Each site's robots.txt and side files: read once, whoever asks, and kept until they expire. */
 export class SiteFiles implements SiteFileSource {
   private readonly gate: GateContext;
   private readonly cache: FileCache;
@@ -46,27 +57,37 @@ export class SiteFiles implements SiteFileSource {
   private readonly slots = new Slots(MOST_ROBOTS_READS_AT_ONCE);
   /** Not in the cache, where an eviction could orphan the waiters. */
   private readonly reads = new Map<string, Read>();
-  private readonly parseRobots: Parse<ParsedRobots>;
+  /** The last wait after a network error, for each robots.txt that has not been answered since. */
+  private outages: LRUCache<string, number> | null = null;
 
   constructor(gate: GateContext) {
     const { settings, stores } = gate;
     this.gate = gate;
     this.cache = new FileCache(settings.robotsCacheBytes);
     this.shared = stores.cache && new SharedRobots(stores.cache, settings);
-    this.parseRobots = (origin, answer, expiresAt) => new ParsedRobots(origin, answer, settings.identity, expiresAt);
   }
 
-  cachedRobots(origin: string): ParsedRobots | undefined {
-    return this.cache.get(origin, this.parseRobots);
+  cachedRobots(origin: string, server?: string): ParsedRobots | undefined {
+    const { identity } = this.gate.settings;
+    return this.cache.get(
+      keyOf(origin, server),
+      (answer, expiresAt) => new ParsedRobots(origin, answer, identity, expiresAt),
+    );
   }
 
   async readRobots(origin: string, lookup: LookupOptions = {}): Promise<ParsedRobots> {
     this.gate.throwIfStopped(lookup.signal);
-    return this.cachedRobots(origin) ?? this.share(origin, lookup, (...way) => this.loadRobots(origin, ...way));
+    return (
+      this.cachedRobots(origin, lookup.server) ?? this.share(origin, lookup, (route) => this.loadRobots(origin, route))
+    );
   }
 
-  cachedSideFile({ path }: SideFileKind, page: URL): ParsedSideFile | undefined {
-    const file = this.cache.get(page.origin + path, parseSideFile);
+  cachedSideFile({ path }: SideFileKind, page: URL, server?: string): ParsedSideFile | undefined {
+    const url = page.origin + path;
+    const file = this.cache.get<ParsedSideFile>(
+      keyOf(url, server),
+      (answer, expiresAt) => new ParsedSideFile(url, answer, expiresAt),
+    );
     return file?.holdsFor(page) ? file : undefined;
   }
 
@@ -77,11 +98,11 @@ export class SiteFiles implements SiteFileSource {
     lookup: LookupOptions = {},
   ): Promise<ParsedSideFile> {
     const url = page.origin + kind.path;
-    const load: Load<ParsedSideFile> = async (transport, signal) => {
-      const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, { transport, signal });
+    const load: Load<ParsedSideFile> = async (route) => {
+      const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, route);
       return new ParsedSideFile(url, answer, Math.min(robots.expiresAt, Date.now() + ttlMs));
     };
-    let file = this.cachedSideFile(kind, page);
+    let file = this.cachedSideFile(kind, page, lookup.server);
     while (!file?.holdsFor(page)) file = await this.share(url, lookup, load);
     return file;
   }
@@ -95,11 +116,12 @@ export class SiteFiles implements SiteFileSource {
    * Joins the read that is under way, or starts one. Once it has sent a request it runs to its end, or callers who
    * give up sooner than the site answers would never get the file. Until then, it ends with its last caller.
    */
-  private async share<File extends ParsedFile>(key: string, lookup: LookupOptions, load: Load<File>): Promise<File> {
-    const { transport = this.gate.transport, signal } = lookup;
+  private async share<File extends ParsedFile>(name: string, lookup: LookupOptions, load: Load<File>): Promise<File> {
+    const { signal, server } = lookup;
+    const key = keyOf(name, server);
     this.gate.throwIfStopped(signal);
     const current = this.reads.get(key);
-    const read = current && !current.controller.signal.aborted ? current : this.start(key, transport, load);
+    const read = current && !current.controller.signal.aborted ? current : this.start(key, lookup, load);
     read.waiters++;
     read.outlivesCallers ||= !lookup.hangsUp;
     try {
@@ -112,7 +134,7 @@ export class SiteFiles implements SiteFileSource {
     }
   }
 
-  private start(key: string, transport: Transport, load: Load<ParsedFile>): Read {
+  private start(key: string, { transport = this.gate.transport, server }: LookupOptions, load: Load<ParsedFile>): Read {
     const controller = new AbortController();
     const stopListening = forwardAbort(this.gate.closing, controller);
     const noting: Transport = (...parameters) => {
@@ -121,7 +143,7 @@ export class SiteFiles implements SiteFileSource {
     };
     const run = async (): Promise<ParsedFile> => {
       try {
-        const file = await load(noting, controller.signal);
+        const file = await load({ transport: noting, server, signal: controller.signal });
         controller.signal.throwIfAborted();
         this.cache.set(key, file);
         return file;
@@ -141,20 +163,20 @@ export class SiteFiles implements SiteFileSource {
     return read;
   }
 
-  private async loadRobots(origin: string, transport: Transport, signal: AbortSignal): Promise<ParsedRobots> {
+  private async loadRobots(origin: string, route: Route): Promise<ParsedRobots> {
     const { settings, stores, pacing } = this.gate;
-    const slot = await this.slots.take(signal);
-    const { answer, cached } = await this.obtainRobots(origin, transport, signal).finally(slot.free);
+    const slot = await this.slots.take(route.signal);
+    const { answer, cached } = await this.obtainRobots(origin, route).finally(slot.free);
     // What an archive says does not grow old.
     const expiresAt = expiryOf(stores.replay ? { ...answer, fetchedAt: Date.now() } : answer, settings);
-    const robots = this.parseRobots(origin, answer, expiresAt);
+    const robots = new ParsedRobots(origin, answer, settings.identity, expiresAt);
     if (settings.paceAfterRobots && !cached && robots.crawlDelayMs > 0) {
       pacing.countRequest(new URL(origin), robots.crawlDelayMs);
     }
     return robots;
   }
 
-  private async obtainRobots(origin: string, transport: Transport, signal: AbortSignal): Promise<SharedAnswer> {
+  private async obtainRobots(origin: string, { transport, server, signal }: Route): Promise<SharedAnswer> {
     const { settings, stores, recorder } = this.gate;
     const override = settings.robotsOverrides.get(origin);
     if (override !== undefined) {
@@ -169,10 +191,24 @@ export class SiteFiles implements SiteFileSource {
       const answer = { status: null, bytes: null, problem: refusal.message, fetchedAt: Date.now() };
       return { answer: { ...answer, refusalReason: refusal.reason }, cached: true };
     }
-    const fromSite = (): Promise<RobotsAnswer> => new RobotsDownload(this.gate, origin, transport, signal).run();
+    const key = keyOf(origin, server);
+    const fromSite = async (): Promise<RobotsAnswer> =>
+      this.withRetry(key, await new RobotsDownload(this.gate, origin, transport, signal).run());
     if (!this.shared) return { answer: await fromSite(), cached: false };
-    const shared = await this.shared.read(origin, signal, fromSite);
+    const shared = await this.shared.read(key, signal, fromSite);
     if (shared.cached) recorder.archiveRobots({ origin, answer: shared.answer, source: 'cache' });
     return shared;
+  }
+
+  /** A network error is often over at once. A site that timed out is struggling, so it is left alone for the minute. */
+  private withRetry(key: string, answer: RobotsAnswer): RobotsAnswer {
+    if (!answer.cause || answer.cause.name === 'TimeoutError') {
+      this.outages?.delete(key);
+      return answer;
+    }
+    this.outages ??= new LRUCache({ max: MOST_OUTAGES });
+    const waitMs = Math.min(2 * (this.outages.get(key) ?? FIRST_RETRY_MS / 2), FAILURE_TTL_MS);
+    this.outages.set(key, waitMs);
+    return { ...answer, retryAt: answer.fetchedAt + waitMs };
   }
 }

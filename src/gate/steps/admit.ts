@@ -20,7 +20,8 @@ export class PermitRevoked extends Error {}
 /** The error for a refusal, which is noted for its record. */
 function refuse({ request, trace }: Exchange, authorization: Authorization, retryAt: Date | null): NotFetched {
   trace.authorization = authorization;
-  return new NotFetched(authorization.decision, { redirects: request.redirects, retryAt });
+  const cause = authorization.robots?.answer.cause;
+  return new NotFetched(authorization.decision, { redirects: request.redirects, retryAt, cause });
 }
 
 /** Notes the authorization, and throws if it is a refusal. */
@@ -35,15 +36,15 @@ function accept(exchange: Exchange, authorization: Authorization): Authorization
 }
 
 function authorizeRequest({ request, client, gate, signal, trace }: Exchange): Authorization | Promise<Authorization> {
-  const { sideTransport: transport, kind, named, underAnotherGate } = client;
+  const { sideTransport: transport, server, kind, named, underAnotherGate } = client;
   const spent = gate.budget.left <= 0 && kind !== 'side-file';
   const earlier = trace.authorization;
-  return authorize(request.url, gate, { transport, signal, kind, named, underAnotherGate, spent, earlier });
+  return authorize(request.url, gate, { transport, server, signal, kind, named, underAnotherGate, spent, earlier });
 }
 
 function gapOf({ request, client, gate, exempt }: Exchange, robots: ParsedRobots | null): number {
   if (exempt) return 0;
-  const asked = client.named ?? robots ?? gate.files.cachedRobots(request.url.origin);
+  const asked = client.named ?? robots ?? gate.files.cachedRobots(request.url.origin, client.server);
   return Math.max(gate.settings.minDelayMs, asked?.crawlDelayMs ?? 0);
 }
 

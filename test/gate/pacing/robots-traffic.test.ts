@@ -137,7 +137,7 @@ describe('the cache in the process', () => {
       cache.set(origin, robots);
       return robots;
     };
-    return { set, get: (origin) => cache.get(origin, parse) };
+    return { set, get: (origin) => cache.get(origin, (...kept) => parse(origin, ...kept)) };
   };
 
   test.each([50_000, 500_000])('of %i bytes keeps whole the files that it has no room to keep parsed', (bytes) => {
