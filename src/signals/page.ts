@@ -1,6 +1,6 @@
 import { isRsl, mayBeImage } from '../redact/media-type.js';
 import { nameOfToken, STAR } from '../robots/parse.js';
-import { tryUrl, wireUrl } from '../support/url.js';
+import { wireUrl } from '../support/url.js';
 import { allTokens, type Tokens, tdmStatements } from './site-files.js';
 import {
   contentSignalStatement,
@@ -22,7 +22,7 @@ import { type Statement, USES } from './types.js';
 // What a response says about its own use, in its headers and its tags.
 
 const EVERY_BOT: readonly string[] = ['robots', STAR];
-/** A bot's name and a colon. Before a digit, the colon is a date's. */
+/** A prefix such as `googlebot:`. A colon before a digit belongs to a date or a number, as in `max-snippet:0`. */
 const PREFIX = /^([a-z][\w.-]*|\*):(?!\d)/;
 
 interface TagContext {
@@ -30,7 +30,7 @@ interface TagContext {
   isImage: boolean;
 }
 
-/** Our token that a name addresses, `*` for every bot, or undefined for another's name. */
+/** Which of our tokens `name` means: `*` if it means every bot, and undefined if it means another bot. */
 function addressee(name: string, tokens: readonly string[]): string | undefined {
   return EVERY_BOT.includes(name) ? STAR : tokens.find((token) => nameOfToken(token) === name);
 }
@@ -45,7 +45,7 @@ function robotsTagStatements(text: string, name: string, content: string, contex
   const vocabulary = context.isImage ? ROBOTS_TAGS_ON_IMAGES : ROBOTS_TAGS;
   const uses: Record<string, boolean> = {};
   let group: string | null = null;
-  // Sites part their directives with spaces and semicolons too.
+  // Directives should be separated by commas, but sites use spaces and semicolons too.
   for (let value of content.toLowerCase().replace(/\s+/g, ' ').replace(/ ?: ?/g, ':').split(/[ ,;]/)) {
     const [prefix, named] = PREFIX.exec(value) ?? [];
     if (named && !ROBOTS_TAGS_WITH_VALUES.has(named)) {
@@ -60,7 +60,7 @@ function robotsTagStatements(text: string, name: string, content: string, contex
   return reserved.length > 0 ? [statementOf('robots-tag', { text, group, uses }, reserved)] : [];
 }
 
-/** One link of a `Link` header (RFC 8288). It is no structured field: its URL stands in angle brackets. */
+/** One link of a `Link` header, such as `</a.xml>; rel=license`. https://www.rfc-editor.org/rfc/rfc8288#section-3 */
 const LINK = /<([^<>]*)>((?:"(?:[^"\\]|\\.)*"?|[^",<])*)/g;
 const PARAMETER = /;\s*([\w*-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|([^\s;]*))/g;
 
@@ -83,7 +83,7 @@ function licensesInHeader(header: string, page: URL): Statement[] {
 /** The terms of an inline licence are published at the page's own URL. */
 function licensesInTags(tags: readonly Tag[], page: URL): Statement[] {
   const baseHref = tags.find(({ name }) => name === 'base')?.attributes.href;
-  const base = (baseHref && tryUrl(baseHref, page)) || page;
+  const base = (baseHref && URL.parse(baseHref, page.href)) || page;
   return tags.flatMap(({ name, attributes }) => {
     if (name === 'script') {
       const fields = { text: '<script type="application/rsl+xml">', terms: wireUrl(page) };

@@ -28,7 +28,10 @@ export function signalKindOf({ kind, key }: RobotsRecord): UsageSignal['kind'] |
   return kind === 'other' ? SIGNAL_FIELDS.get(key.toLowerCase()) : undefined;
 }
 
-/** Content-Usage is a rule of its group (draft-ietf-aipref-attach), and we read Content-Signal alike. */
+/**
+ * Whether a User-agent line after this record starts a new group. Content-Usage counts as a rule, and we read
+ * Content-Signal alike. https://datatracker.ietf.org/doc/draft-ietf-aipref-attach/
+ */
 function endsAgentList(record: RobotsRecord): boolean {
   const kind = signalKindOf(record);
   return isRule(record) || kind === 'content-usage' || kind === 'content-signal';
@@ -41,7 +44,7 @@ interface SignalGroups {
   byName: Map<string, RobotsRecord[]>;
 }
 
-/** Sorts a robots.txt's signals by agent. Allow and Disallow keep RFC 9309's grouping, which differs. */
+/** Sorts a robots.txt's signals by agent. The matcher's groups cannot be used, since a signal ends none of them. */
 function groupSignals(records: readonly RobotsRecord[], names: readonly string[]): SignalGroups {
   const groups: SignalGroups = { global: [], byName: new Map() };
   const lastGroupEnd = records.findLast((record) => record.kind === 'user-agent' || endsAgentList(record))?.line ?? 0;
@@ -71,7 +74,7 @@ type Format = (records: readonly RobotsRecord[], group: string | null) => Lookup
 /** A line of the form `[path] preferences`. */
 interface PreferenceLine {
   source: Source;
-  /** Of the path, as between rules. */
+  /** The length of the path's pattern. As with Allow and Disallow, the longest match wins. */
   length: number;
   preferences: Preferences;
 }
@@ -131,12 +134,12 @@ export function allTokens({ tokens, forbidding }: Tokens): string[] {
   return [...tokens, ...forbidding];
 }
 
-/** Each token is bound by its own group, else by `*`. So one token's group hides nothing from the others. */
+/** Each token obeys its own group, or else `*`. So `*` still applies while any one of our tokens has no group. */
 function groupsOf(tokens: readonly string[], { byName }: SignalGroups): Set<string> {
   return new Set(tokens.map((token) => (byName.has(nameOfToken(token)) ? token : STAR)));
 }
 
-/** The file's order. Tokens that share a group find the same lines. */
+/** Sorts by line, and drops the repeats that come from tokens that share a group. */
 function inOrder(statements: Statement[]): Statement[] {
   return statements
     .sort((a, b) => Number(a.signal.line) - Number(b.signal.line))
@@ -156,7 +159,7 @@ export function readRobotsSignals(file: RobotsFile, identity: Tokens): Lookup {
       return (target) => {
         const found = own(target);
         const binding = found.length > 0 ? found : global(target);
-        // A group that can only forbid can only reserve.
+        // The groups of the provider's crawlers can restrict us, but a permission there was not given to us.
         return permitting.has(group) ? binding : binding.filter(({ signal }) => signal.reserves);
       };
     });
@@ -170,7 +173,7 @@ function refusalIn(selection: Selection, target: Target): Source | null {
   return allowed || !rule ? null : { text: rule.text, line: rule.line, group, path: rule.pattern };
 }
 
-/** A site that refuses a URL to a training crawler, an archive or everybody else has said what it does not want. */
+/** A Disallow for a training crawler reserves training. One for it, for a web archive or for `*` reserves keeping. */
 export function readRefusedCrawlers(file: RobotsFile): Lookup {
   // The first that is refused is reported, and `*` comes last.
   const selection = file.select([], [...TRAINING_CRAWLERS, ...ARCHIVING_CRAWLERS]);
@@ -213,7 +216,7 @@ function parseJson(text: string): unknown {
 /** More entries than this would hold up the event loop while they are parsed. */
 const MOST_TDMREP_ENTRIES = 30_000;
 
-/** It counts opening brackets. The text before the first, and the array's own, make two parts more. */
+/** Counts opening brackets without parsing. `split` gives one part more than there are, and one is the outer array's. */
 function hasTooManyEntries(json: string): boolean {
   const mostParts = MOST_TDMREP_ENTRIES + 2;
   return json.split(/[[{]/, mostParts + 1).length > mostParts;

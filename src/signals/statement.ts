@@ -1,12 +1,12 @@
 import { type Dictionary, parseDictionary, Token } from 'structured-headers';
 import { CRAWLERS } from '../identity/crawlers.js';
 import { clipped } from '../support/text.js';
-import { isHttp, tryUrl } from '../support/url.js';
+import { isHttp } from '../support/url.js';
 import { type Keep, type Purpose, type Statement, USES, type UsageSignal } from './types.js';
 
 // What the words of each format reserve, and how statements are made, combined and described.
 
-/** What each word of a format reserves. The drafts still move, so the words are data. */
+/** What each word of a format reserves. These are tables because the drafts still change their words. */
 type Vocabulary = ReadonlyMap<string, readonly Purpose[]>;
 
 /** The keys of robots.txt lines, in lower case. */
@@ -70,7 +70,7 @@ export const ROBOTS_TAGS: Vocabulary = new Map([
 
 export const ROBOTS_TAGS_ON_IMAGES: Vocabulary = new Map([...ROBOTS_TAGS, ['noimageai', ['ai-train', 'keep']]]);
 
-/** A colon follows these, as it follows a bot's name. */
+/** These directives take a value after a colon, so they must not be mistaken for a `botname:` prefix. */
 export const ROBOTS_TAGS_WITH_VALUES: ReadonlySet<string> = new Set([
   'max-snippet',
   'max-image-preview',
@@ -82,12 +82,15 @@ export const RESERVED_BY_TDMREP: readonly Purpose[] = ['ai-train', 'ai-input', '
 export const RESERVED_BY_AI_TXT: readonly Purpose[] = ['ai-train'];
 export const RESERVED_BY_LICENSE: readonly Purpose[] = ['ai-train', 'ai-input'];
 
+/**
+ * Diffbot is often listed with these, but does not crawl for training.
+ * https://docs.diffbot.com/docs/does-crawl-respect-robotstxt
+ */
 export const TRAINING_CRAWLERS: readonly string[] = [
   ...CRAWLERS.filter(({ purpose }) => purpose.startsWith('training')).map(({ token }) => token),
   'anthropic-ai',
   'FacebookBot',
   'cohere-training-data-crawler',
-  'Diffbot',
 ];
 
 export const ARCHIVING_CRAWLERS: readonly string[] = ['ia_archiver', 'archive.org_bot'];
@@ -105,9 +108,9 @@ export function statementOf(
   return { signal: { kind, text, line, group, path, uses, terms, reserves }, reserved };
 }
 
-/** An RSL licence is not read, so it is taken to reserve something. One with no http(s) URL states nothing. */
+/** We do not fetch an RSL licence, so we assume that it restricts use. A link with no http(s) URL is ignored. */
 export function licenseStatements(href: string, source: Source, base?: URL): Statement[] {
-  const url = href.trim() === '' ? null : tryUrl(href, base);
+  const url = href.trim() === '' ? null : URL.parse(href, base?.href);
   if (!url || !isHttp(url)) return [];
   return [statementOf('license', { ...source, terms: base ? url.href : href }, RESERVED_BY_LICENSE)];
 }
@@ -202,7 +205,10 @@ function dictionaryOf(text: string): Dictionary {
   }
 }
 
-/** `train-ai=n, search=y`, a dictionary of RFC 9651. Unknown labels, other values and parameters are skipped. */
+/**
+ * `train-ai=n, search=y`, a structured dictionary: https://www.rfc-editor.org/rfc/rfc9651#section-3.2
+ * Unknown labels, other values and parameters are skipped.
+ */
 export function readContentUsage(text: string): Preferences {
   const preferences = new Map<string, string>();
   for (const [label, [value]] of dictionaryOf(text)) {

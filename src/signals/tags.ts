@@ -99,7 +99,7 @@ export interface Tag {
 /** How many characters of different tags are kept. That is about two thousand tags of the usual size. */
 export const MOST_TAG_CHARACTERS: number = 128 * 1024;
 
-/** Stands last among the tags of a page that went past the limit. */
+/** A marker that ends the list of tags if the page had more than `MOST_TAG_CHARACTERS` of them. */
 export const MORE_TAGS: Tag = { name: '#more', attributes: {} };
 
 const ATTRIBUTES: ReadonlySet<string> = new Set(['name', 'content', 'rel', 'type', 'href']);

@@ -58,6 +58,7 @@ const IN_FILES = [
   ['a training crawler', refusingOnly('CCBot'), 'crawler-refused', [TRAIN, KEEP]],
   ['an archiving crawler', refusingOnly('archive.org_bot'), 'crawler-refused', [KEEP]],
   ['a search crawler', refusingOnly('Bingbot'), 'crawler-refused', []],
+  ['Diffbot, which does not crawl for training', refusingOnly('Diffbot'), 'crawler-refused', []],
   ['*', robots('Disallow: /page', 'User-agent: TestBot', 'Allow: /'), 'crawler-refused', [KEEP]],
 ];
 
