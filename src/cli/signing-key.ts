@@ -6,7 +6,7 @@ import { Signer } from '../gate/signing.js';
 import { fileError } from './files.js';
 import type { GateFlags } from './gate-flags.js';
 import { valuesOf, withGateFlags } from './gate-flags.js';
-import { printJson, printLine, warn } from './output.js';
+import { print, printJson, printLine, warn } from './output.js';
 
 interface SigningKeyFlags extends GateFlags {
   json?: boolean;
@@ -14,9 +14,12 @@ interface SigningKeyFlags extends GateFlags {
 
 /** False if the file is there already. A key that sites know must never be lost. */
 async function createKey(path: string): Promise<boolean> {
-  const jwk = generateKeyPairSync('ed25519').privateKey.export({ format: 'jwk' });
+  const { privateKey } = generateKeyPairSync('ed25519');
+  const text = /\.pem$/i.test(path)
+    ? privateKey.export({ format: 'pem', type: 'pkcs8' })
+    : `${JSON.stringify(privateKey.export({ format: 'jwk' }))}\n`;
   try {
-    await writeFile(path, `${JSON.stringify(jwk)}\n`, { flag: 'wx', mode: 0o600 });
+    await writeFile(path, text, { flag: 'wx', mode: 0o600 });
     return true;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
@@ -38,14 +41,15 @@ async function signingKey(path: string, flags: SigningKeyFlags): Promise<void> {
   );
   if (flags.json) return printJson(response);
   const headers = Object.entries(response.headers).map(([name, value]) => `${name}: ${value}`);
-  for (const line of [`Serve this at ${response.url}`, '', ...headers, '', response.body]) printLine(line);
+  for (const line of [`Serve this at ${response.url}`, '', ...headers, '']) printLine(line);
+  await print(response.body);
 }
 
 export function register(program: Command): void {
   const command = program
     .command('signing-key')
     .description('make a key for signed requests, and print the directory to publish')
-    .argument('<file>', 'where the private key is kept')
+    .argument('<file>', 'where the private key is kept: as PEM if the name ends in .pem, or else as a JWK')
     .option('--json', 'print { url, headers, body } as JSON');
   withGateFlags(command, ['signingDirectory', 'config']).action(signingKey);
 }

@@ -9,7 +9,7 @@ import type { OptionRow } from './option-table.js';
 import { GATE_CHECKS, OPTIONS, REDACT_OPTIONS, TEXT_ONLY_OPTIONS } from './option-table.js';
 import type { GateOptions } from './options.js';
 import { parsePlaceList } from './places.js';
-import { SIGNING_CHECKS, type SigningOptions } from './signing.js';
+import { isPem, SIGNING_CHECKS, type SigningOptions } from './signing.js';
 
 // Options that come as text. A flag or an option overrides a variable, and a variable the settings file.
 
@@ -103,15 +103,15 @@ function readFile(path: string, what: string): Buffer {
   }
 }
 
-function readJsonFile(path: string, what: string): unknown {
-  const text = decodeText(readFile(path, what));
+/** `expected` says what the file should have held, if it is not JSON. */
+function parseJson(text: string, path: string, what: string, expected = 'JSON'): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
     // The parser's own message quotes the text, which may hold a secret.
     const position = /position (\d+)/.exec(String(error))?.[1];
     const where = position ? `, at line ${text.slice(0, Number(position)).split('\n').length}` : '';
-    throw new TypeError(`Cannot read ${what} ${path}: it is not JSON${where}`);
+    throw new TypeError(`Cannot read ${what} ${path}: it is not ${expected}${where}`);
   }
 }
 
@@ -128,7 +128,7 @@ const CONFIG_CHECKS: Record<string, Check> = {
 
 /** The file's settings, by the names that flags have. Its paths count from its own folder. */
 function readConfig(path: string): OptionValues {
-  const config = readJsonFile(path, 'the settings file');
+  const config = parseJson(decodeText(readFile(path, 'the settings file')), path, 'the settings file');
   checkFields(config, path, CONFIG_CHECKS);
   const { signing, redact, ...values } = config as OptionValues;
   const { key, directory, form } = (signing ?? {}) as OptionValues;
@@ -168,7 +168,8 @@ function listOf(entries: unknown, files: unknown): unknown {
 }
 
 export function readSigningKey(path: string): SigningOptions['key'] {
-  const key = readJsonFile(path, 'the signing key');
+  const text = decodeText(readFile(path, 'the signing key'));
+  const key = isPem(text) ? text : parseJson(text, path, 'the signing key', 'PEM or JSON');
   SIGNING_CHECKS.key(key, `signing key in ${path}`);
   return key as SigningOptions['key'];
 }

@@ -20,13 +20,13 @@ import type { GateRequest, HeaderMap } from '../http/message.js';
 import { headerNamed, withoutHeaders } from '../http/message.js';
 import type { Check } from '../support/expect.js';
 import { expecting, isRecord, oneOf } from '../support/expect.js';
-import { tryUrl } from '../support/url.js';
 
-// Web Bot Auth (draft-ietf-webbotauth-httpsig-protocol), over RFC 9421: a signature by which a site can check who asks.
+// Web Bot Auth: a signature on each request, by which a site can check who sent it.
+// https://datatracker.ietf.org/doc/draft-ietf-webbotauth-httpsig-protocol/, over https://www.rfc-editor.org/rfc/rfc9421
 
 export interface SigningOptions {
-  /** A private Ed25519 key, as a JWK or a `KeyObject`. */
-  key: JsonWebKey | KeyObject;
+  /** A private Ed25519 key: PEM, as text or bytes, a JWK or a `KeyObject`. */
+  key: string | Uint8Array | JsonWebKey | KeyObject;
   /** The https origin that publishes the public key. */
   directory: string;
   /** How Signature-Agent is written. Defaults to `dictionary`, and `string` is the earlier form. */
@@ -38,20 +38,41 @@ const DIRECTORY_PATH = '/.well-known/http-message-signatures-directory';
 /** Long enough for a slow connection and a clock that is a little off, and short enough to be of little use to a thief. */
 const REQUEST_SECONDS = 5 * 60;
 const DIRECTORY_SECONDS = 365 * 24 * 60 * 60;
+/** Signatures are dated this far back, since Cloudflare's verifier refuses one that is at all ahead of its clock. */
+const CLOCK_SKEW_SECONDS = 30;
 
-/** No message quotes the value, which is a secret. */
+export function isPem(text: string): boolean {
+  return text.includes('-----BEGIN ');
+}
+
+/** The key, or else what was given in its place, in words that quote none of it. */
+function parseKey(value: unknown): KeyObject | string {
+  if (value instanceof KeyObject) return value;
+  if (value instanceof Uint8Array) return parseKey(new TextDecoder().decode(value));
+  if (isRecord(value)) {
+    try {
+      return ('d' in value ? createPrivateKey : createPublicKey)({ key: value, format: 'jwk' });
+    } catch {
+      return 'an object that is no JWK';
+    }
+  }
+  if (typeof value !== 'string' || !isPem(value)) return value === undefined ? 'none' : `a ${typeof value}`;
+  if (value.includes('BEGIN ENCRYPTED')) return 'a key with a passphrase, which `openssl pkey` can remove';
+  if (value.includes('BEGIN OPENSSH')) return "a key in OpenSSH's own format";
+  try {
+    // OpenSSL refuses the indent that a key gets when it is pasted into code or YAML.
+    return (value.includes('PRIVATE KEY') ? createPrivateKey : createPublicKey)(value.replace(/^[^\S\r\n]+/gm, ''));
+  } catch {
+    return 'PEM that is damaged or cut short';
+  }
+}
+
 function privateKeyOf(value: unknown, name: string): KeyObject {
   const wrong = (what: string): TypeError =>
-    new TypeError(`Invalid ${name}: expected a private Ed25519 key, as a JWK or a KeyObject, got ${what}`);
-  if (!isRecord(value)) throw wrong(value === undefined ? 'none' : `a ${typeof value}`);
-  if (value instanceof KeyObject ? value.type === 'public' : 'x' in value && !('d' in value))
-    throw wrong('a public key');
-  let key: KeyObject;
-  try {
-    key = value instanceof KeyObject ? value : createPrivateKey({ key: value, format: 'jwk' });
-  } catch {
-    throw wrong('an object that is neither');
-  }
+    new TypeError(`Invalid ${name}: expected a private Ed25519 key, as PEM, a JWK or a KeyObject, got ${what}`);
+  const key = parseKey(value);
+  if (typeof key === 'string') throw wrong(key);
+  if (key.type === 'public') throw wrong('a public key');
   if (key.asymmetricKeyType !== 'ed25519') throw wrong(`a key of the kind ${key.asymmetricKeyType ?? key.type}`);
   return key;
 }
@@ -59,20 +80,20 @@ function privateKeyOf(value: unknown, name: string): KeyObject {
 export const SIGNING_CHECKS: Record<keyof SigningOptions, Check> = {
   key: (value, name) => void privateKeyOf(value, name),
   directory: expecting('an https origin such as "https://bot.example"', (value) => {
-    const url = typeof value === 'string' ? tryUrl(value) : null;
+    const url = typeof value === 'string' ? URL.parse(value) : null;
     return url?.protocol === 'https:' && url.href === `${url.origin}/`;
   }),
   form: oneOf(['dictionary', 'string']),
 };
 
-/** A covered part of a message, and its value there. */
+/** A part of a message that a signature covers, and its value. https://www.rfc-editor.org/rfc/rfc9421#section-2 */
 type Component = [name: Item, value: string];
 
 function component(name: string, value: string, parameters: Record<string, string | boolean> = {}): Component {
   return [[name, new Map(Object.entries(parameters))], value];
 }
 
-/** Null if the header is no dictionary, as an older scheme's Signature is not. */
+/** Null if the header is not a dictionary, as in the signature schemes that came before RFC 9421. */
 function dictionaryIn(headers: HeaderMap, name: string): Dictionary | null {
   try {
     return parseDictionary(String(headerNamed(headers, name) ?? ''));
@@ -89,7 +110,7 @@ interface KeyDirectory {
 }
 
 export class Signer {
-  /** The key's thumbprint (RFC 7638). */
+  /** The key's thumbprint. https://www.rfc-editor.org/rfc/rfc7638#section-3 */
   readonly keyId: string;
   readonly directory: string;
   private readonly form: NonNullable<SigningOptions['form']>;
@@ -107,7 +128,7 @@ export class Signer {
     this.form = form;
   }
 
-  /** The request's headers, with our signature in place of any other of Web Bot Auth, and beside an API's own. */
+  /** The request's headers with our signature. It replaces another bot's, and leaves one that an API asks for. */
   signRequest({ url, headers }: GateRequest): HeaderMap {
     const [inputs, signatures] = [dictionaryIn(headers, 'signature-input'), dictionaryIn(headers, 'signature')];
     // A header of an older scheme cannot hold a second signature, and the API needs its own.
@@ -139,7 +160,8 @@ export class Signer {
 
   /** The response to publish, which is signed too, so that nobody can pass the key off as another origin's. */
   publish(): KeyDirectory {
-    const body = JSON.stringify({ keys: [{ ...this.publicKey, kid: this.keyId, use: 'sig' }] });
+    // The digest covers a last newline, since a file that is saved from a terminal or an editor has one.
+    const body = `${JSON.stringify({ keys: [{ ...this.publicKey, kid: this.keyId, use: 'sig' }] })}\n`;
     const digest = `sha-256=:${createHash('sha256').update(body).digest('base64')}:`;
     const covered = [
       component('@authority', new URL(this.directory).host, { req: true }),
@@ -161,10 +183,11 @@ export class Signer {
   }
 
   private sign(covered: readonly Component[], tag: string, seconds: number): { input: InnerList; signature: Item } {
-    const created = Math.floor(Date.now() / 1000);
+    const created = Math.floor(Date.now() / 1000) - CLOCK_SKEW_SECONDS;
     const nonce = randomBytes(64).toString('base64');
     const parameters = { created, keyid: this.keyId, alg: 'ed25519', expires: created + seconds, nonce, tag };
     const input: InnerList = [covered.map(([name]) => name), new Map(Object.entries(parameters))];
+    // https://www.rfc-editor.org/rfc/rfc9421#section-2.5
     const lines = covered.map(([name, value]) => `${serializeItem(name)}: ${value}\n`);
     const base = `${lines.join('')}"@signature-params": ${serializeInnerList(input)}`;
     return { input, signature: [new Uint8Array(sign(null, Buffer.from(base), this.#key)).buffer, new Map()] };

@@ -3,7 +3,9 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { createVerifier, httpbis } from 'http-message-signatures';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { verify as verifyAsCloudflare } from 'web-bot-auth';
+import { verifierFromJWK } from 'web-bot-auth/crypto';
 import { openArchive } from '../../src/archive/index.js';
 import { createGate } from '../../src/index.js';
 import { CLIENTS } from '../clients/support/clients.js';
@@ -14,6 +16,7 @@ import { redirect, startSite } from '../support/site.js';
 const directory = 'https://bot.example';
 const { privateKey, publicKey } = generateKeyPairSync('ed25519');
 const jwk = privateKey.export({ format: 'jwk' });
+const pem = privateKey.export({ format: 'pem', type: 'pkcs8' });
 
 const verifying = (key) => ({
   keyLookup: async ({ tag, keyid }) => (tag === 'own' ? null : { id: keyid, verify: createVerifier(key, 'ed25519') }),
@@ -37,6 +40,54 @@ describe.each(['dictionary', 'string'])('the %s form', (form) => {
       expect(received[0].headers['signature-agent']).toBe(`${form === 'string' ? '' : 'sig1='}"${directory}"`);
     },
   );
+
+  test.each([0, 2, 25, -120])("is verified by Cloudflare's package when our clock is %i s fast", async (seconds) => {
+    const [site, gate] = [await startSite(), openGate({ signing: { key: jwk, directory, form } })];
+    onTestFinished(() => void vi.useRealTimers());
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + seconds * 1000, shouldAdvanceTime: true });
+    await gate.fetch(site.url('/'));
+    vi.useRealTimers();
+
+    const [{ method, headers }] = site.pageRequests();
+    const verifier = await verifierFromJWK(publicKey.export({ format: 'jwk' }));
+    const check = (agent) =>
+      verifyAsCloudflare({ method, url: site.url('/'), headers: { ...headers, 'signature-agent': agent } }, verifier);
+    // Release 0.1.3 ignores the `key` parameter (RFC 9421, section 2.1.2), so it must be handed the member itself.
+    if (form === 'dictionary') await expect(check(headers['signature-agent'])).rejects.toThrow('invalid signature');
+    await check(headers['signature-agent'].replace(/^sig1=/, ''));
+    await expect(check('"https://other.example"')).rejects.toThrow('invalid signature');
+  });
+});
+
+test.each([
+  ['text', pem],
+  ['bytes', Buffer.from(pem)],
+  ['indented text', `\n${pem.replace(/^/gm, '    ')}`],
+])('a key in PEM signs, given as %s', async (_form, key) => {
+  const site = await startSite();
+  await openGate({ signing: { key, directory } }).fetch(site.url('/'));
+  expect(await verify(site.pageRequests()[0])).toBe(true);
+});
+
+test.each([
+  ['OpenSSL', pem],
+  ['Notepad', `\ufeff${pem.replaceAll('\n', '\r\n')}`],
+  ['PowerShell', Buffer.from(`\ufeff${pem.replaceAll('\n', '\r\n')}`, 'utf16le')],
+])('--signing-key takes a PEM file as %s saves it', async (_program, content) => {
+  const [site, file] = [await startSite(), join(makeFolder({ 'key.pem': content }), 'key.pem')];
+  await runCli(['get', '--signing-key', file, '--signing-directory', directory, site.url('/')]);
+  expect(await verify(site.pageRequests()[0])).toBe(true);
+});
+
+test('the directory verifies when it is saved as it is printed', async () => {
+  const file = join(makeFolder(), 'key.pem');
+  const { stdout } = await runCli(['signing-key', file, '--signing-directory', directory]);
+  const [advice, head, body] = stdout.split('\n\n');
+  const headers = Object.fromEntries(head.split('\n').map((line) => line.split(': ')));
+  expect(headers['content-digest']).toBe(`sha-256=:${createHash('sha256').update(body).digest('base64')}:`);
+  const request = { method: 'GET', url: advice.split(' ').at(-1), headers: {} };
+  const key = createPublicKey(readFileSync(file, 'utf8'));
+  expect(await httpbis.verifyMessage(verifying(key), { status: 200, headers }, request)).toBe(true);
 });
 
 test("another bot's signature is replaced, and an API's own is left", async () => {
@@ -93,7 +144,11 @@ test.each([
   [publicKey.export({ format: 'jwk' }), 'a public key'],
   [generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey, 'of the kind ec'],
   [JSON.stringify(jwk), /got a string$/],
-  [{ ...jwk, d: 'x' }, 'neither'],
+  [{ ...jwk, d: 'x' }, 'no JWK'],
+  [publicKey.export({ format: 'pem', type: 'spki' }), 'a public key'],
+  [privateKey.export({ format: 'pem', type: 'pkcs8', cipher: 'aes-128-cbc', passphrase: 'tide' }), 'a passphrase'],
+  ['-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n-----END OPENSSH PRIVATE KEY-----', "OpenSSH's own format"],
+  [pem.slice(0, 60), /got PEM that is damaged or cut short$/],
 ])('a wrong key is an error that does not quote it (%#)', (key, message) => {
   expect(() => createGate({ signing: { key, directory } })).toThrow(message);
 });
