@@ -1,22 +1,10 @@
-// @peculiar/x509 needs this before it loads.
-import 'reflect-metadata/lite';
-import { createHash, KeyObject, webcrypto } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { createHash, generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { homedir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
-import { rootCertificates } from 'node:tls';
-import * as x509 from '@peculiar/x509';
+import ipaddr from 'ipaddr.js';
 import { unbracketed } from '../support/url.js';
-import { type Command, findProgram } from './command.js';
 
-// The proxy's own certificate authority, whose key never leaves memory, and the stores in which programs keep the
-// certificates that they trust.
-
-const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const DAY_MS = 86_400_000;
-/** Apple's systems refuse a certificate that lasts longer than 825 days. */
-const LIFETIME_MS = 800 * DAY_MS;
+// The proxy's own certificate authority, whose key never leaves memory. Node can read and sign a certificate but not
+// lay one out. We need two fixed layouts, and a general X.509 library would add twenty packages for them.
 
 /** A certificate authority that lasts as long as one proxy. */
 export interface Authority {
@@ -24,155 +12,134 @@ export interface Authority {
   certificate: string;
   /** Every host's certificate has the same key. This is its SHA-256, in base64, by which Chromium trusts them. */
   hostKeyHash: string;
-  issue(hostname: string): Promise<{ cert: string; key: string }>;
+  issue(hostname: string): { cert: string; key: string };
 }
 
-function generateKeys(extractable: boolean): Promise<webcrypto.CryptoKeyPair> {
-  return webcrypto.subtle.generateKey(ALGORITHM, extractable, ['sign', 'verify']);
+const DAY_MS = 86_400_000;
+/** Apple's systems refuse a certificate that lasts longer than 825 days. */
+const LIFETIME_MS = 800 * DAY_MS;
+
+const TAG = {
+  boolean: 0x01,
+  integer: 0x02,
+  bitString: 0x03,
+  octetString: 0x04,
+  oid: 0x06,
+  utf8String: 0x0c,
+  utcTime: 0x17,
+  generalizedTime: 0x18,
+  sequence: 0x30,
+  set: 0x31,
+  // These are numbered within the structure that holds them. https://www.rfc-editor.org/rfc/rfc5280#appendix-A
+  keyIdentifier: 0x80,
+  dnsName: 0x82,
+  ipAddress: 0x87,
+  version: 0xa0,
+  extensions: 0xa3,
+};
+
+/** One value in DER (X.690, section 8.1): its tag, its length in the fewest bytes, and its content. */
+function der(tag: number, ...parts: Uint8Array[]): Buffer {
+  const content = Buffer.concat(parts);
+  const { length } = content;
+  const size = length < 0x80 ? [length] : length < 0x100 ? [0x81, length] : [0x82, length >> 8, length & 0xff];
+  return Buffer.concat([Buffer.of(tag, ...size), content]);
 }
 
-export async function createAuthority(): Promise<Authority> {
-  const [own, hosts] = await Promise.all([generateKeys(false), generateKeys(true)]);
-  const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
-  const keyId = await x509.SubjectKeyIdentifierExtension.create(own.publicKey);
-  const issuer = `CN=gated-fetch proxy ${keyId.keyId.slice(0, 8)}`;
+const sequence = (...parts: Uint8Array[]): Buffer => der(TAG.sequence, ...parts);
+const oid = (encoded: string): Buffer => der(TAG.oid, Buffer.from(encoded, 'hex'));
 
-  const sign = async (subject: string, publicKey: webcrypto.CryptoKey, extensions: x509.Extension[]) => {
-    const certificate = await x509.X509CertificateGenerator.create({
-      subject,
-      issuer,
-      notBefore: new Date(Date.now() - DAY_MS),
-      notAfter: new Date(Date.now() + LIFETIME_MS),
-      publicKey,
-      signingKey: own.privateKey,
-      signingAlgorithm: ALGORITHM,
-      extensions,
-    });
-    return `${certificate.toString('pem')}\n`;
-  };
+const OID = {
+  ecdsaWithSha256: oid('2a8648ce3d040302'), // 1.2.840.10045.4.3.2
+  serverAuth: oid('2b06010505070301'), // 1.3.6.1.5.5.7.3.1
+  commonName: oid('550403'), // 2.5.4.3
+  subjectKeyIdentifier: oid('551d0e'), // 2.5.29.14
+  keyUsage: oid('551d0f'), // 2.5.29.15
+  subjectAltName: oid('551d11'), // 2.5.29.17
+  basicConstraints: oid('551d13'), // 2.5.29.19
+  authorityKeyIdentifier: oid('551d23'), // 2.5.29.35
+  extendedKeyUsage: oid('551d25'), // 2.5.29.37
+};
 
-  const hostKeyInfo = await webcrypto.subtle.exportKey('spki', hosts.publicKey);
-  const key = String(KeyObject.from(hosts.privateKey).export({ type: 'pkcs8', format: 'pem' }));
-  // Python 3.13 insists on the key usage and on both key identifiers.
+const TRUE = der(TAG.boolean, Buffer.of(0xff));
+const VERSION_3 = der(TAG.version, der(TAG.integer, Buffer.of(2)));
+/** A CA, with no other CA below it. */
+const IS_CA = sequence(TRUE, der(TAG.integer, Buffer.of(0)));
+// The first byte of a bit string counts the unused bits at its end.
+const SIGNS_CERTIFICATES_AND_CRLS = der(TAG.bitString, Buffer.of(1, 0b0000_0110));
+const SIGNS_HANDSHAKES = der(TAG.bitString, Buffer.of(7, 0b1000_0000));
+
+const extension = (id: Buffer, value: Buffer): Buffer => sequence(id, der(TAG.octetString, value));
+const criticalExtension = (id: Buffer, value: Buffer): Buffer => sequence(id, TRUE, der(TAG.octetString, value));
+
+function distinguishedName(commonName: string): Buffer {
+  return sequence(der(TAG.set, sequence(OID.commonName, der(TAG.utf8String, Buffer.from(commonName)))));
+}
+
+function alternativeName(host: string): Buffer {
+  if (!isIP(host)) return der(TAG.dnsName, Buffer.from(host));
+  return der(TAG.ipAddress, Buffer.from(ipaddr.parse(host).toByteArray()));
+}
+
+/** A year has two digits until 2050. https://www.rfc-editor.org/rfc/rfc5280#section-4.1.2.5 */
+function time(ms: number): Buffer {
+  const date = new Date(ms);
+  const text = Buffer.from(date.toISOString().replace(/[-:T]|\.\d+/g, ''));
+  return date.getUTCFullYear() < 2050 ? der(TAG.utcTime, text.subarray(2)) : der(TAG.generalizedTime, text);
+}
+
+interface Party {
+  name: Buffer;
+  publicKeyInfo: Buffer;
+  privateKey: KeyObject;
+}
+
+/** In PEM. https://www.rfc-editor.org/rfc/rfc5280#section-4.1 */
+function certify(issuer: Party, subject: Party, extensions: Buffer[]): string {
+  const algorithm = sequence(OID.ecdsaWithSha256);
+  // The first byte keeps the number positive, and free of the leading zeros that DER forbids.
+  const serialNumber = der(TAG.integer, Buffer.of(1), randomBytes(15));
+  const signed = sequence(
+    VERSION_3,
+    serialNumber,
+    algorithm,
+    issuer.name,
+    sequence(time(Date.now() - DAY_MS), time(Date.now() + LIFETIME_MS)),
+    subject.name,
+    subject.publicKeyInfo,
+    der(TAG.extensions, sequence(...extensions)),
+  );
+  const signature = der(TAG.bitString, Buffer.of(0), sign('sha256', signed, issuer.privateKey));
+  return new X509Certificate(sequence(signed, algorithm, signature)).toString();
+}
+
+function createParty(commonName: string): Party {
+  const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const publicKeyInfo = publicKey.export({ type: 'spki', format: 'der' });
+  return { name: distinguishedName(commonName), publicKeyInfo, privateKey };
+}
+
+export function createAuthority(): Authority {
+  // The names of two proxies differ, since a client that trusts both looks a CA up by its name.
+  const [own, hosts] = [createParty(`gated-fetch proxy ${randomBytes(4).toString('hex')}`), createParty('gated-fetch')];
+  const keyId = createHash('sha256').update(own.publicKeyInfo).digest().subarray(0, 20);
+  const key = String(hosts.privateKey.export({ type: 'pkcs8', format: 'pem' }));
+  // Strict checks, which are the default from Python 3.13, insist on the key usage and on both key identifiers.
   return {
-    certificate: await sign(issuer, own.publicKey, [
-      new x509.BasicConstraintsExtension(true, 0, true),
-      new x509.KeyUsagesExtension(keyCertSign | cRLSign, true),
-      keyId,
+    certificate: certify(own, own, [
+      criticalExtension(OID.basicConstraints, IS_CA),
+      criticalExtension(OID.keyUsage, SIGNS_CERTIFICATES_AND_CRLS),
+      extension(OID.subjectKeyIdentifier, der(TAG.octetString, keyId)),
     ]),
-    hostKeyHash: Buffer.from(await webcrypto.subtle.digest('SHA-256', hostKeyInfo)).toString('base64'),
-    async issue(hostname) {
-      const value = unbracketed(hostname);
-      const cert = await sign('CN=gated-fetch', hosts.publicKey, [
-        new x509.KeyUsagesExtension(digitalSignature, true),
-        new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-        new x509.SubjectAlternativeNameExtension([{ type: isIP(value) ? 'ip' : 'dns', value }]),
-        new x509.AuthorityKeyIdentifierExtension(keyId.keyId),
-      ]);
-      return { cert, key };
-    },
+    hostKeyHash: createHash('sha256').update(hosts.publicKeyInfo).digest('base64'),
+    issue: (hostname) => ({
+      cert: certify(own, hosts, [
+        criticalExtension(OID.keyUsage, SIGNS_HANDSHAKES),
+        extension(OID.extendedKeyUsage, sequence(OID.serverAuth)),
+        extension(OID.subjectAltName, sequence(alternativeName(unbracketed(hostname)))),
+        extension(OID.authorityKeyIdentifier, sequence(der(TAG.keyIdentifier, keyId))),
+      ]),
+      key,
+    }),
   };
-}
-
-/** Debian's and Alpine's, Fedora's two, openSUSE's, and OpenSSL's own. */
-const SYSTEM_BUNDLES = [
-  '/etc/ssl/certs/ca-certificates.crt',
-  '/etc/pki/tls/certs/ca-bundle.crt',
-  '/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem',
-  '/etc/ssl/ca-bundle.pem',
-  '/etc/ssl/cert.pem',
-];
-const SYSTEM_KEY_STORES = ['/etc/ssl/certs/java/cacerts', '/etc/pki/java/cacerts'];
-
-/** Each names one file of certificates, for some client. */
-export const CA_VARIABLES: readonly string[] = [
-  'SSL_CERT_FILE',
-  'CURL_CA_BUNDLE',
-  'REQUESTS_CA_BUNDLE',
-  'PIP_CERT',
-  'GIT_SSL_CAINFO',
-  'NODE_EXTRA_CA_CERTS',
-  'npm_config_cafile',
-  'NPM_CONFIG_CAFILE',
-];
-
-export function readIfThere(path: string | undefined): string {
-  try {
-    return path ? readFileSync(path, 'utf8') : '';
-  } catch {
-    return '';
-  }
-}
-
-const PEM = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/g;
-
-/** What a program would have trusted without us, in PEM. */
-export function usualCertificates(): string {
-  const files = new Set([...SYSTEM_BUNDLES, ...CA_VARIABLES.map((name) => process.env[name])]);
-  return [...new Set([...rootCertificates, ...[...files].map(readIfThere)].join('\n').match(PEM))].join('\n');
-}
-
-/** The paths that exist, where a part of `*` stands for any name. */
-function glob(base: string, [part, ...rest]: readonly string[]): string[] {
-  if (!existsSync(base)) return [];
-  if (part === undefined) return [base];
-  if (!part.endsWith('*')) return glob(join(base, part), rest);
-  try {
-    const names = readdirSync(base).filter((name) => name.startsWith(part.slice(0, -1)));
-    return names.flatMap((name) => glob(join(base, name), rest));
-  } catch {
-    return [];
-  }
-}
-
-/** The installations that a command may use: its own, those on its PATH, and the project's and the user's. */
-function installationsOf({ argv: [program = ''], env }: Command): string[] {
-  const bins = [dirname(findProgram(program, env) ?? '.'), ...(env.PATH ?? '').split(delimiter)];
-  const roots = [...bins.map((bin) => resolve(bin, '..')), env.VIRTUAL_ENV, '.venv', 'venv', join(homedir(), '.local')];
-  // pyenv has only shims on the PATH.
-  return [...new Set(roots)].flatMap((root) => (root ? [root, ...glob(root, ['versions', '*'])] : []));
-}
-
-/** The files of certificates in PEM that a command may trust: the system's, conda's, and Python's certifi. */
-export function findBundles(command: Command): string[] {
-  const roots = installationsOf(command);
-  const packages = [
-    ...roots.flatMap((root) => glob(root, ['lib', 'python*', '*']).filter((path) => path.endsWith('-packages'))),
-    ...(command.env.PYTHONPATH?.split(delimiter) ?? []),
-  ];
-  return [
-    ...SYSTEM_BUNDLES,
-    ...roots.map((root) => join(root, 'ssl', 'cacert.pem')),
-    ...packages.map((folder) => join(folder, 'certifi', 'cacert.pem')),
-  ];
-}
-
-/** The `cacerts` of each Java that a command may use. */
-export function findKeyStores(command: Command): string[] {
-  const homes = [command.env.JAVA_HOME ?? [], installationsOf(command), glob('/usr/lib/jvm', ['*'])].flat();
-  return [...SYSTEM_KEY_STORES, ...homes.map((home) => join(home, 'lib', 'security', 'cacerts'))];
-}
-
-function integer(value: number, bytes: 2 | 4): Buffer {
-  const buffer = Buffer.alloc(bytes);
-  buffer.writeUIntBE(value, 0, bytes);
-  return buffer;
-}
-
-const JKS = { magic: 0xfeedfeed, version: 2, trustedCertificate: 2, salt: 'Mighty Aphrodite' };
-/** Every Java's own store has this one. It guards nothing secret. */
-export const KEY_STORE_PASSWORD = 'changeit';
-
-/** The certificates as a JKS file, which every Java reads. `keytool` would take a second, and may not be there. */
-export function javaKeyStore(pem: string): Buffer {
-  const text = (ascii: string): Buffer[] => [integer(ascii.length, 2), Buffer.from(ascii)];
-  const entries = [...pem.matchAll(PEM)].map(([, base64 = ''], index) => {
-    const [der, date] = [Buffer.from(base64, 'base64'), Buffer.alloc(8)];
-    const alias = text(`gated-fetch-${index}`);
-    return [integer(JKS.trustedCertificate, 4), ...alias, date, ...text('X.509'), integer(der.length, 4), der];
-  });
-  const head = [JKS.magic, JKS.version, entries.length].map((value) => integer(value, 4));
-  const content = Buffer.concat([...head, ...entries.flat()]);
-  const password = Buffer.from(KEY_STORE_PASSWORD, 'utf16le').swap16();
-  return Buffer.concat([content, createHash('sha1').update(password).update(JKS.salt).update(content).digest()]);
 }

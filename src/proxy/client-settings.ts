@@ -3,9 +3,9 @@ import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from '
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { Environment } from '../gate/environment.js';
-import { CA_VARIABLES, javaKeyStore, KEY_STORE_PASSWORD, readIfThere, usualCertificates } from './certificates.js';
 import { isExecutable, scriptPath } from './command.js';
 import { DIVERSION_VARIABLE, type DirectHost } from './diversion.js';
+import { CA_VARIABLES, javaKeyStore, KEY_STORE_PASSWORD, readIfThere, usualCertificates } from './trust-stores.js';
 
 // Tells each kind of client to use the proxy and to trust it, by variables and by files in the proxy's folder.
 

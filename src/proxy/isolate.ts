@@ -5,11 +5,11 @@ import type { Server, Socket } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { LRUCache } from 'lru-cache';
-import { findBundles, findKeyStores, readIfThere } from './certificates.js';
 import { KEY_STORE } from './client-settings.js';
 import { type Command, cannotRun, findProgram, type Running, scriptPath } from './command.js';
 import type { DirectHost } from './diversion.js';
 import type { OpenProxy } from './open-proxy.js';
+import { findBundles, findKeyStores, readIfThere } from './trust-stores.js';
 
 // Runs a command in a sandbox whose network is a loopback of its own. A process in there (isolated.ts) opens the
 // listening sockets and hands them out to us, so the proxy gets the command's connections with nothing in between.

@@ -55,7 +55,7 @@ function chromiumArgsFor(url: string, { hostKeyHash }: Authority): string[] {
 }
 
 export async function openProxy(keeper: Gatekeeper, options: OpenProxyOptions): Promise<OpenProxy> {
-  const authority = await createAuthority();
+  const authority = createAuthority();
   const server = new ProxyServer(keeper, authority, options);
   const listener = createServer((socket) => server.accept(socket));
   const folder = resolve(mkdtempSync(join(tmpdir(), 'gated-fetch-proxy-')));

@@ -41,7 +41,7 @@ export type Serve = (socket: Socket, tunnel: Tunnel, isHttp2: boolean) => void;
 /** What the proxy keeps for one HTTPS origin. */
 interface SecureSite extends Tunnel {
   server: tls.Server;
-  /** Its handshakes, less those that a client ended with a clear rejection. */
+  /** How many handshakes ended with no clear rejection by the client. */
   unexplained: number;
 }
 
@@ -57,44 +57,22 @@ const FINAL_REJECTION = /ALERT_(?:UNKNOWN_CA|BAD_CERTIFICATE)/;
 const HINT = 'If it has CAs of its own or pins a key, make it trust the file that $SSL_CERT_FILE names';
 
 class Tunnels {
+  private readonly authority: Authority;
   private readonly serve: Serve;
-  private readonly sites: LRUCache<string, SecureSite, Tunnel>;
+  private readonly onRejected: (url: URL, error: Error) => void;
+  private readonly sites = new LRUCache<string, SecureSite>({
+    max: MOST_HOSTS,
+    // Many clients hang up without a TLS alert. That is taken for a rejection if no request ever came for the site.
+    dispose: ({ origin, unexplained, gotRequest }) => {
+      if (unexplained > 0 && !gotRequest) this.reportRejection(origin, 'sent no request, and seems to have rejected');
+    },
+  });
 
   /** `onRejected` hears of each client that would not accept our certificate. */
   constructor(authority: Authority, serve: Serve, onRejected: (url: URL, error: Error) => void) {
+    this.authority = authority;
     this.serve = serve;
-    const rejected = (origin: string, how: string): void =>
-      onRejected(new URL(origin), new Error(`The client ${how} the gate's certificate. ${HINT}`));
-    const SNICallback: tls.TlsOptions['SNICallback'] = (name, done) =>
-      void authority
-        .issue(name)
-        .then(tls.createSecureContext)
-        .then((context) => done(null, context), done);
-
-    const openSite = async (tunnel: Tunnel): Promise<SecureSite> => {
-      const identity = await authority.issue(new URL(tunnel.origin).hostname);
-      // HTTP/2 is for the clients that speak nothing else.
-      const options = { ...identity, ALPNProtocols: ['http/1.1', 'h2'], ...(tunnel.byAddress && { SNICallback }) };
-      const site = { ...tunnel, gotRequest: false, server: tls.createServer(options), unexplained: 0 };
-      site.server.on('secureConnection', (socket) => {
-        site.unexplained++;
-        serve(socket, site, socket.alpnProtocol === 'h2');
-      });
-      site.server.on('tlsClientError', ({ code = '' }: NodeJS.ErrnoException) => {
-        if (FINAL_REJECTION.test(code)) rejected(tunnel.origin, 'rejected');
-        else site.unexplained++;
-      });
-      return site;
-    };
-    this.sites = new LRUCache({
-      max: MOST_HOSTS,
-      ignoreFetchAbort: true,
-      fetchMethod: (_key, _stale, { context }) => openSite(context),
-      // Many clients hang up without a word. That is taken for a rejection if no request ever came for the site.
-      dispose: ({ origin, unexplained, gotRequest }) => {
-        if (unexplained > 0 && !gotRequest) rejected(origin, 'sent no request, and seems to have rejected');
-      },
-    });
+    this.onRejected = onRejected;
   }
 
   /** Serves a connection that was meant for `target`, which is a host and a port. */
@@ -102,7 +80,11 @@ class Tunnels {
     const timer = setTimeout(() => socket.destroy(), SILENCE_MS).unref();
     socket.once('readable', () => {
       clearTimeout(timer);
-      this.identify(socket, target, byAddress).catch(() => socket.destroy());
+      try {
+        this.identify(socket, target, byAddress);
+      } catch {
+        socket.destroy();
+      }
     });
   }
 
@@ -112,20 +94,46 @@ class Tunnels {
   }
 
   /** The first bytes tell the protocol, as the port does not: Node's `fetch` sends plain HTTP through a tunnel too. */
-  private async identify(socket: Socket, target: string, byAddress: boolean): Promise<void> {
+  private identify(socket: Socket, target: string, byAddress: boolean): void {
     const first: Buffer | null = socket.read();
     if (!first) return void socket.destroy();
     socket.unshift(first);
     const isSecure = first[0] === TLS_HANDSHAKE;
     const tunnel = { origin: new URL(`${isSecure ? 'https' : 'http'}://${target}`).origin, byAddress };
-    if (isSecure) {
-      const { server } = await this.sites.forceFetch(`${tunnel.origin} ${byAddress}`, { context: tunnel });
-      if (!socket.destroyed) server.emit('connection', socket);
-      return;
-    }
+    if (isSecure) return void this.siteFor(tunnel).server.emit('connection', socket);
     const start = first.toString('latin1', 0, 16);
     if (STARTS_REQUEST.test(start)) this.serve(socket, tunnel, start.startsWith(HTTP2_PREFACE));
     else socket.destroy();
+  }
+
+  private siteFor(tunnel: Tunnel): SecureSite {
+    const key = `${tunnel.origin} ${tunnel.byAddress}`;
+    const known = this.sites.get(key);
+    if (known) return known;
+
+    const SNICallback: tls.TlsOptions['SNICallback'] = (name, done) =>
+      done(null, tls.createSecureContext(this.authority.issue(name)));
+    const server = tls.createServer({
+      ...this.authority.issue(new URL(tunnel.origin).hostname),
+      // HTTP/2 is for the clients that speak nothing else.
+      ALPNProtocols: ['http/1.1', 'h2'],
+      ...(tunnel.byAddress && { SNICallback }),
+    });
+    const site = { ...tunnel, gotRequest: false, server, unexplained: 0 };
+    server.on('secureConnection', (socket) => {
+      site.unexplained++;
+      this.serve(socket, site, socket.alpnProtocol === 'h2');
+    });
+    server.on('tlsClientError', ({ code = '' }: NodeJS.ErrnoException) => {
+      if (FINAL_REJECTION.test(code)) this.reportRejection(tunnel.origin, 'rejected');
+      else site.unexplained++;
+    });
+    this.sites.set(key, site);
+    return site;
+  }
+
+  private reportRejection(origin: string, how: string): void {
+    this.onRejected(new URL(origin), new Error(`The client ${how} the gate's certificate. ${HINT}`));
   }
 }
 

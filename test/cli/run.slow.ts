@@ -149,6 +149,12 @@ describe.for([[[]], [['--no-isolate']]])('with %j', ([flags]) => {
     expect(site.paths()).toEqual(['/private', '/private']);
   });
 
+  it("git accepts the proxy's certificate", async () => {
+    const site = await startGitSite('', { tls: TLS });
+    const { code, stdout } = await gated([], ['git', 'ls-remote', site.repo], { env: GIT_ENV });
+    expect([code, site.repo, stdout]).toEqual([0, expect.stringMatching(/^https:/), expect.stringContaining('HEAD')]);
+  });
+
   it("curl's and git's own proxy settings are outranked", async () => {
     const site = await startGitSite('User-agent: *\nDisallow: /');
     const HOME = makeFolder({ '.curlrc': 'proxy = ""\nnoproxy = "*"\nwrite-out = "[%{http_code}]"' });

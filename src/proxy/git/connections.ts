@@ -6,7 +6,7 @@ import { Agent, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { MOST_HEADER_BYTES } from '../../http/message.js';
 import { tryUrl, wireUrl } from '../../support/url.js';
 import { isListed, proxyOptions } from '../../transports/environment-proxy.js';
-import { readIfThere } from '../certificates.js';
+import { readIfThere } from '../trust-stores.js';
 import { GitRefusal, type LocalGit, type Remote } from './arguments.js';
 
 // git talks only to the proxy, so the gate must connect to each site as git would have: by its proxy, with its trust,

@@ -1,12 +1,16 @@
 """Prints each URL's body, or why there is none. Usage: collect.py urllib|requests|urllib3|aiohttp URL..."""
+import ssl
 import sys
 import urllib.error
 import urllib.request
 
 
 def by_urllib(url):
+    context = ssl.create_default_context()
+    # This is the default from Python 3.13.
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
     try:
-        return urllib.request.urlopen(url).read().decode()
+        return urllib.request.urlopen(url, context=context).read().decode()
     except urllib.error.HTTPError as error:
         return error.read().decode()
 

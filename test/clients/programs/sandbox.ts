@@ -36,7 +36,7 @@ export function gated(flags, argv, options = {}) {
 
 /** A server's certificate for `hostname`, and the file of the CA that issued it. */
 export async function certificateFor(hostname) {
-  const authority = await createAuthority();
+  const authority = createAuthority();
   const caFile = join(makeFolder({ 'ca.pem': authority.certificate }), 'ca.pem');
-  return { tls: await authority.issue(hostname), caFile };
+  return { tls: authority.issue(hostname), caFile };
 }
