@@ -1,4 +1,4 @@
-import type { Archive } from './gate/archive-types.js';
+import type { Archive } from './archive/types.js';
 import type { AuditOptions } from './tools/audit/audit.js';
 import type { AuditReport } from './tools/audit/findings.js';
 

@@ -1,12 +1,14 @@
+import type { Archive } from './archive/types.js';
 import { dispatcherOver } from './clients/fetch/carrier.js';
 import { createFetch } from './clients/fetch/fetch.js';
-import type { Archive } from './gate/archive-types.js';
 import type { Configuration } from './gate/environment.js';
 import { withEnvironment } from './gate/environment.js';
+import type { Stores } from './gate/exchange.js';
 import { Gatekeeper, KEEPER } from './gate/gatekeeper.js';
 import type { GateOptions } from './gate/options.js';
-import type { Settings, Stores } from './gate/settings.js';
-import { resolveSettings, resolveStores } from './gate/settings.js';
+import type { Settings } from './gate/settings.js';
+import { resolveSettings } from './gate/settings.js';
+import { resolveStores } from './gate/stores.js';
 import type { Gate } from './gate/types.js';
 import type { Transport } from './http/message.js';
 import { parseHttpUrl } from './support/url.js';

@@ -1,8 +1,8 @@
 import { createGate } from './create-gate.js';
 import type { Gate } from './gate/types.js';
 
+export type { Archive } from './archive/types.js';
 export { createGate } from './create-gate.js';
-export type { Archive } from './gate/archive-types.js';
 export { asNotFetched, BodyWithheld, NotFetched } from './gate/errors.js';
 export type { RobotsCache } from './gate/files/shared-cache.js';
 export type { Exemption, FetchLike, GateOptions, RobotsOverride } from './gate/options.js';

@@ -1,9 +1,8 @@
 import { join } from 'node:path';
 import type { KeptCopy } from '../gate/archive.js';
-import type { Archive, ArchiveRow } from '../gate/archive-types.js';
 import { WITHHELD } from '../gate/scrub.js';
 import { codingsOf } from '../http/encoding.js';
-import type { GateRequest, HeaderMap } from '../http/message.js';
+import type { Body, GateRequest, GateResponse, HeaderMap } from '../http/message.js';
 import { MOST_REDIRECTS } from '../http/redirects.js';
 import { DEFAULT_PLACEHOLDER, type RedactOptions } from '../redact/stand-ins.js';
 import { wireUrl } from '../support/url.js';
@@ -12,6 +11,7 @@ import { FORMAT, LOG } from './layout.js';
 import { ASKED_AS, type Cells, detached, formatOfLog, lineAt, type Position, START, TOKENS_SCRUBBED } from './log.js';
 import { readRun } from './runs.js';
 import { CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
+import type { Archive, ArchiveRow } from './types.js';
 import { type View, viewOf } from './view.js';
 
 // Finds a request's rows in the log: any answer for a replay, a copy that is fit to revalidate for a live gate, and what
@@ -19,6 +19,13 @@ import { type View, viewOf } from './view.js';
 
 /** Answers to a conditional or a range request, which a plain one would not have got. */
 export const PARTIAL_STATUSES: readonly string[] = ['206', '304'];
+
+const CONDITION = /^(?:if-(?:none-match|match|modified-since|unmodified-since|range)|range)$/i;
+
+/** Whether the request could be answered with a 304 or a 206. */
+export function isConditional({ headers }: GateRequest): boolean {
+  return Object.entries(headers).some(([name, value]) => value !== undefined && CONDITION.test(name));
+}
 
 /** Where a row is, and what is needed to choose among rows. The row itself is read when it is chosen. */
 export interface Listing extends Position {
@@ -137,11 +144,28 @@ function withoutScrubbed(headers: HeaderMap): HeaderMap {
 
 const PSEUDONYM = /^[0-9a-f]{16}/;
 
+/** A kept page that has a validator, and has been checked against its hash. */
+export interface Copy extends KeptCopy {
+  /** The headers in which the request is known to agree with the one that the copy answered. */
+  chosenBy: readonly string[];
+  open(): Body;
+}
+
+/** What a response from an archive says of its redaction, so that it is not redacted twice. */
+export function redactionOfCopy({
+  redaction,
+  addressesWithheld,
+}: Pick<ArchiveRow, 'redaction' | 'addressesWithheld'>): GateResponse['redaction'] {
+  return redaction === 'off' ? undefined : { withheld: addressesWithheld };
+}
+
 /** Finds the kept pages that a 304 could stand for. It follows the log as it grows. */
 export class Copies {
   private readonly view: View;
   private readonly redact: RedactOptions | null;
   private readonly catalogue: Catalogue;
+  /** By run. A run's file holds its lists, so it can be too long to read for each request. */
+  private readonly redactedAlike = new Map<string | null, boolean>();
   private position: Position = START;
   private reading: Promise<void> | null = null;
 
@@ -152,11 +176,11 @@ export class Copies {
   }
 
   /** Whatever is wrong with a copy, the remedy is to download the page again. */
-  find(request: GateRequest): Promise<KeptCopy | null> {
+  find(request: GateRequest): Promise<Copy | null> {
     return this.lookUp(request).catch(() => null);
   }
 
-  private async lookUp(request: GateRequest): Promise<KeptCopy | null> {
+  private async lookUp(request: GateRequest): Promise<Copy | null> {
     this.reading ??= this.readOn().finally(() => {
       this.reading = null;
     });
@@ -191,10 +215,13 @@ export class Copies {
     });
   }
 
-  private isRedactedAlike({ run: id }: ArchiveRow): boolean {
-    const file = readRun(this.view.dir, id ?? '');
-    const key = this.redact && redactionKey(this.view.salt, this.redact);
-    return typeof file !== 'string' && file.start.redactionKey === key;
+  private isRedactedAlike({ run }: ArchiveRow): boolean {
+    if (!this.redactedAlike.has(run)) {
+      const file = readRun(this.view.dir, run ?? '');
+      const key = this.redact && redactionKey(this.view.salt, this.redact);
+      this.redactedAlike.set(run, typeof file !== 'string' && file.start.redactionKey === key);
+    }
+    return this.redactedAlike.get(run) === true;
   }
 
   /** Only the gate that issued a stand-in can put its address back. A packed or a very large body is not searched. */

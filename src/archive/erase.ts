@@ -1,6 +1,5 @@
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ArchiveRow, EraseOptions, EraseResult, Erasure } from '../gate/archive-types.js';
 import { scrubText } from '../gate/scrub.js';
 import { aBoolean, checkFields, expecting, someText } from '../support/expect.js';
 import { namesOf } from './kept-files.js';
@@ -19,7 +18,9 @@ import {
   SHELVES,
 } from './layout.js';
 import { shortHash } from './log.js';
-import { aMatch, Match, parseTime } from './match.js';
+import { aMatch, Match, NearMisses, parseTime } from './match.js';
+import { OptOuts } from './opt-outs.js';
+import type { ArchiveRow, EraseOptions, EraseResult, Erasure } from './types.js';
 
 // Erases pages, and keeps the records of that. They lie beside the log, so that no row is rewritten, and each is chained
 // to the one before it.
@@ -114,6 +115,7 @@ const CHECKS = {
   match: aMatch,
   before: expecting('a Date or an ISO date', (value) => !Number.isNaN(parseTime(value, START_OF_DAY))),
   reason: someText,
+  keepFetching: aBoolean,
   dryRun: aBoolean,
 };
 
@@ -179,13 +181,21 @@ async function sweep(view: Erasable, unneeded: readonly string[]): Promise<numbe
 
 export async function erase(view: Erasable, options: EraseOptions): Promise<EraseResult> {
   checkFields(options, 'options', CHECKS);
-  const { match: entries, before, reason, dryRun = false } = options;
+  const { match: entries, before, reason, keepFetching = false, dryRun = false } = options;
   if (entries === undefined && before === undefined) throw new TypeError('Invalid options: give match or before');
   if (!view.isWhole) throw new TypeError('The result of asOf() cannot be erased from; use `before`');
   const match = entries === undefined ? null : new Match(entries, view.salt);
   const until = before === undefined ? null : parseTime(before, START_OF_DAY);
-  const isChosen = (row: ArchiveRow): boolean =>
-    Date.parse(row.time) < (until ?? Infinity) && (match?.has(row) ?? true);
+  const nearMisses = match && new NearMisses(match);
+  const isChosen = (row: ArchiveRow): boolean => {
+    if (!(Date.parse(row.time) < (until ?? Infinity))) return false;
+    if (!match || match.has(row)) return true;
+    nearMisses?.add(row);
+    return false;
+  };
+  const optedOut = keepFetching ? null : match;
+  // The opt-out comes first, so that a gate that is at work keeps no new copy meanwhile.
+  if (optedOut && !dryRun) new OptOuts(view.dir, view.salt).add(optedOut.entries);
   try {
     const { logRows, rows, unneeded, sharedFiles } = await plan(view, isChosen);
     if (!dryRun && rows.length > 0) {
@@ -200,7 +210,14 @@ export async function erase(view: Erasable, options: EraseOptions): Promise<Eras
       });
     }
     const files = dryRun ? unneeded.length : await sweep(view, unneeded);
-    return { dryRun, rows: rows.map(({ line, time, url }) => ({ line, time, url })), files, sharedFiles };
+    return {
+      dryRun,
+      rows: rows.map(({ line, time, url }) => ({ line, time, url })),
+      files,
+      sharedFiles,
+      optedOut: optedOut?.shownEntries ?? [],
+      nearMisses: nearMisses?.list() ?? [],
+    };
   } catch (error) {
     throw new ArchiveError('write', view.dir, error);
   }

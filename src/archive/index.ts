@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
-import { type ArchiveHooks, HOOKS } from '../gate/archive.js';
-import type { Archive, ArchiveRow } from '../gate/archive-types.js';
+import { HOOKS } from '../gate/archive.js';
 import { toStream } from '../http/body.js';
 import type { HeaderMap } from '../http/message.js';
 import { aBoolean, checkFields, someText } from '../support/expect.js';
@@ -22,13 +21,17 @@ import {
   readManifest,
 } from './layout.js';
 import { formatOfHeader, formatOfLog, HEADER_LINE } from './log.js';
+import { OptOuts } from './opt-outs.js';
 import { ArchiveReplay } from './replay.js';
-import { View } from './view.js';
+import { describeRun } from './runs.js';
+import { stepsFor } from './steps.js';
+import type { Archive, ArchiveRow } from './types.js';
+import { type Hooks, View } from './view.js';
 import { Writer } from './writer.js';
 
 // `openArchive`, which puts the public face on a folder.
 
-export type { Archive, ArchiveRow, ArchiveRun, EraseOptions, EraseResult, Erasure } from '../gate/archive-types.js';
+export type { Archive, ArchiveRow, ArchiveRun, EraseOptions, EraseResult, Erasure } from './types.js';
 
 export interface OpenArchiveOptions {
   /**
@@ -62,13 +65,16 @@ async function* reading<T>(dir: string, values: AsyncIterable<T>): AsyncIterable
 
 function archiveOf(view: View): Archive {
   const { dir } = view;
-  const hooks: ArchiveHooks = {
+  const hooks: Hooks = {
     view,
-    createWriter: (run, redact) => {
-      if (view.isWhole) return new Writer(view, run, redact);
-      throw new TypeError('Invalid options.archive: the result of asOf() can only be read and replayed');
+    startRun: (settings, facts) => {
+      if (!view.isWhole)
+        throw new TypeError('Invalid options.archive: the result of asOf() can only be read and replayed');
+      const writer = new Writer(view, { ...describeRun(settings, view.salt), ...facts }, settings.redact);
+      const optOuts = new OptOuts(dir, view.salt);
+      return { writer, optOuts, steps: stepsFor(view, settings, optOuts) };
     },
-    createReplay: (order = 'latest') => new ArchiveReplay(view, order),
+    createReplay: (order) => new ArchiveReplay(view, order),
   };
   const archive: Archive = {
     dir,

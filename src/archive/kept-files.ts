@@ -16,10 +16,10 @@ import { rename } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import type { BodyDraft } from '../gate/archive.js';
-import type { ArchiveRow } from '../gate/archive-types.js';
 import type { Body, HeaderMap } from '../http/message.js';
 import { joined } from '../support/bytes.js';
 import { ArchiveError, codeOf, draftPath, fileMode, inFolderOf, linkOrCopy, type Shelf } from './layout.js';
+import type { ArchiveRow } from './types.js';
 
 // The bodies, headers and robots.txt files that rows name. Each is named by its hash, appears only when it is whole, and
 // is checked against that hash before it is used.
@@ -150,14 +150,14 @@ export function releaseSpare(): void {
 }
 
 /** Runs a synchronous step, and once more with the spare descriptor if there was no other. */
-export function withDescriptor(step: () => void): void {
+export function withDescriptor<T>(step: () => T): T {
   try {
-    step();
+    return step();
   } catch (error) {
     if (!isOutOfDescriptors(error) || spare === null) throw error;
     releaseSpare();
     try {
-      step();
+      return step();
     } finally {
       holdSpare();
     }

@@ -14,7 +14,7 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { open, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { describeError, printable } from '../support/text.js';
 
@@ -25,6 +25,7 @@ export const FORMAT = 2;
 export const FORMAT_WITH_ERASURES = 3;
 export const MANIFEST = 'archive.json';
 export const LOG = 'fetchlog.csv';
+export const OPT_OUTS = 'opt-out.txt';
 export const RUNS = 'runs';
 export const ERASURES = 'erasures';
 /** Files that are still being written. No row points here. */
@@ -85,7 +86,7 @@ export async function readManifest(dir: string): Promise<Manifest> {
 /** From here on, a release that reads only earlier formats refuses the folder. */
 export function raiseFormat(dir: string, format: number): void {
   const manifest = findManifest(dir);
-  if (manifest && manifest.format < format) replaceFile(dir, MANIFEST, asJson({ ...manifest, format }), true);
+  if (manifest && manifest.format < format) replaceFile(dir, MANIFEST, asJson({ ...manifest, format }));
 }
 
 export function asJson(value: unknown): string {
@@ -121,11 +122,12 @@ export function namesIn(dir: string, folder: string): string[] {
 
 /** What a system says that cannot force this kind of file, as Windows cannot a folder. */
 const CANNOT_FORCE = ['ENOENT', 'EINVAL', 'EISDIR', 'EPERM', 'EACCES', 'ENOTSUP'];
+const FLAGS_TO_FORCE = process.platform === 'win32' ? 'r+' : 'r';
 
 /** Waits until a file, or a folder's list of names, would survive a power cut. */
 export function forceToDisk(dir: string, name: string): void {
   try {
-    const fd = openSync(join(dir, name), process.platform === 'win32' ? 'r+' : 'r');
+    const fd = openSync(join(dir, name), FLAGS_TO_FORCE);
     try {
       fsyncSync(fd);
     } finally {
@@ -136,21 +138,30 @@ export function forceToDisk(dir: string, name: string): void {
   }
 }
 
+export async function forceToDiskAsync(dir: string, name: string): Promise<void> {
+  try {
+    const file = await open(join(dir, name), FLAGS_TO_FORCE);
+    await file.sync().finally(() => file.close());
+  } catch (error) {
+    if (!CANNOT_FORCE.includes(codeOf(error) ?? '')) throw error;
+  }
+}
+
 export function draftPath(dir: string): string {
   return join(dir, DRAFTS, randomUUID());
 }
 
-function writeDraft(dir: string, content: string, flush: boolean): string {
+function writeDraft(dir: string, content: string): string {
   const draft = draftPath(dir);
-  inFolderOf(dir, draft, () => writeFileSync(draft, content, { flush, mode: fileMode(dir) }));
+  inFolderOf(dir, draft, () => writeFileSync(draft, content, { flush: true, mode: fileMode(dir) }));
   return draft;
 }
 
-/** The file appears whole or not at all. With `force`, it is on disk when this returns. */
-export function replaceFile(dir: string, name: string, content: string, force: boolean): void {
-  const [draft, path] = [writeDraft(dir, content, force), join(dir, name)];
+/** The file appears whole or not at all, and is on disk when this returns. */
+export function replaceFile(dir: string, name: string, content: string): void {
+  const [draft, path] = [writeDraft(dir, content), join(dir, name)];
   inFolderOf(dir, path, () => renameSync(draft, path));
-  if (force) forceToDisk(dir, dirname(name));
+  forceToDisk(dir, dirname(name));
 }
 
 export function linkOrCopy(from: string, to: string): void {
@@ -164,7 +175,7 @@ export function linkOrCopy(from: string, to: string): void {
 
 /** The file appears whole or not at all. Of two processes that race, one wins, and the other gets false. */
 export function createOnce(dir: string, name: string, content: string): boolean {
-  const [draft, path] = [writeDraft(dir, content, true), join(dir, name)];
+  const [draft, path] = [writeDraft(dir, content), join(dir, name)];
   try {
     inFolderOf(dir, path, () => linkOrCopy(draft, path));
     return true;

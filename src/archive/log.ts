@@ -2,13 +2,14 @@ import { createHash } from 'node:crypto';
 import { closeSync, constants, fstatSync, openSync, readSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'csv-stringify/sync';
-import type { ArchiveRow, NotKept } from '../gate/archive-types.js';
-import { parseSpans } from '../gate/scrub.js';
+import type { NotKept } from '../gate/archive.js';
 import type { RobotsSource } from '../gate/types.js';
 import type { BodyDigest } from '../http/body.js';
 import type { Reason, Rule } from '../robots/types.js';
 import { printable } from '../support/text.js';
 import { codeOf, LOG } from './layout.js';
+import { parseSpans } from './scrub.js';
+import type { ArchiveRow } from './types.js';
 
 // The log. A row has three forms: a line of CSV, its cells by name, and the typed `ArchiveRow`.
 

@@ -1,8 +1,9 @@
-import type { ArchiveRow } from '../gate/archive-types.js';
-import { anEntry, Places } from '../gate/places.js';
+import { anEntry, inWholeSegments, Places, urlOfEntry } from '../gate/places.js';
 import { anArrayOf, type Check, invalid } from '../support/expect.js';
-import { pathAndQuery, tryUrl } from '../support/url.js';
+import { counted } from '../support/text.js';
+import { pathAndQuery } from '../support/url.js';
 import { keyOf, scrubEntries } from './scrub.js';
+import type { ArchiveRow, NearMiss } from './types.js';
 
 // The dates and places by which a user chooses rows: for an earlier view, an erasure or an audit.
 
@@ -26,28 +27,55 @@ export const aMatch: Check = (value, name) => {
   if ((value as unknown[]).length === 0) throw invalid(name, 'at least one entry', value);
 };
 
-const urlOfEntry = (entry: string): URL | null => tryUrl(entry.includes('://') ? entry : `http://${entry}`);
+/** Counts the pages that entries leave out only because they stand for whole segments. */
+export class NearMisses {
+  private readonly prefixes: Places;
+  private readonly counts = new Map<string, number>();
+
+  constructor({ shownEntries }: Match) {
+    this.prefixes = new Places(shownEntries);
+  }
+
+  /** Takes a row that the entries do not cover. */
+  add(row: ArchiveRow): void {
+    const url = row.scrubbed.length === 0 ? row.url : row.url.slice(0, row.scrubbed[0]?.[0]);
+    const entry = URL.canParse(url) && this.prefixes.find(new URL(url));
+    if (entry) this.counts.set(entry, (this.counts.get(entry) ?? 0) + 1);
+  }
+
+  list(): NearMiss[] {
+    return [...this.counts].map(([entry, pages]) => ({ entry: `${entry}*`, pages }));
+  }
+}
+
+export function describeNearMiss({ entry, pages }: NearMiss): string {
+  return `${entry} would take ${counted(pages, 'more page')}`;
+}
 
 export class Match {
+  readonly entries: readonly string[];
   /** The entries without their addresses, fit to record or to print. */
   readonly shownEntries: string[];
   private readonly places: Places;
   private readonly salt: string;
-  /** Each entry's path and query, in both spellings of an address. */
+  /** The path and query of each entry that holds an address or a secret, in both spellings of an `@`. */
   private readonly paths: string[];
 
   constructor(entries: string | readonly string[], salt: string) {
-    this.places = new Places([entries].flat());
-    this.shownEntries = scrubEntries(this.places.entries);
+    this.places = new Places([entries].flat(), inWholeSegments);
+    this.entries = this.places.entries;
+    this.shownEntries = scrubEntries(this.entries);
     this.salt = salt;
-    const paths = this.places.entries.map((entry) => pathAndQuery(urlOfEntry(entry) as URL));
+    const paths = this.entries
+      .filter((entry, index) => entry !== this.shownEntries[index])
+      .map((entry) => pathAndQuery(urlOfEntry(entry) as URL).replace(/\*+$|\$$/, ''));
     this.paths = [
       ...new Set(paths.flatMap((path) => [path, path.replaceAll('@', '%40'), path.replaceAll('%40', '@')])),
     ];
   }
 
   has(row: ArchiveRow): boolean {
-    const url = tryUrl(row.url);
+    const url = URL.parse(row.url);
     if (!url || !this.places.touchesSite(url)) return false;
     return this.places.find(url) !== null || this.hasTrueUrl(row, url.origin);
   }
@@ -56,8 +84,9 @@ export class Match {
   overlaps(entry: string): boolean {
     const url = urlOfEntry(entry);
     if (!url) return false;
+    if (this.places.find(url) !== null) return true;
     const other = new Places([entry]);
-    return this.places.find(url) !== null || this.places.entries.some((own) => other.find(urlOfEntry(own) as URL));
+    return this.entries.some((own) => other.find(urlOfEntry(own) as URL));
   }
 
   /** An entry may hold the very address that the log withholds. Put in its place, it gives the row's key. */

@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
-import { isConditional, type Replay, type ReplayOrder, redactionOfCopy, varyOf } from '../gate/archive.js';
-import type { ArchiveRow, NotKept } from '../gate/archive-types.js';
+import type { NotKept, Replay, ReplayOrder } from '../gate/archive.js';
 import { BodyWithheld, NotFetched } from '../gate/errors.js';
 import type { RobotsAnswer } from '../gate/files/robots.js';
 import { WITHHELD } from '../gate/scrub.js';
@@ -22,12 +21,22 @@ import { ROBOTS_PATH } from '../robots/select.js';
 import type { Reason } from '../robots/types.js';
 import { EMPTY } from '../support/bytes.js';
 import { tryUrl, wireUrl } from '../support/url.js';
-import { byRank, Catalogue, type ListedRow, type Listing, PARTIAL_STATUSES, WHOLE } from './catalogue.js';
+import {
+  byRank,
+  Catalogue,
+  isConditional,
+  type ListedRow,
+  type Listing,
+  PARTIAL_STATUSES,
+  redactionOfCopy,
+  WHOLE,
+} from './catalogue.js';
 import { UNKNOWN_HEADERS } from './format-1.js';
 import { bodyOf, DamagedFile, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError, FORMAT } from './layout.js';
 import { formatOfLog, TOKENS_SCRUBBED } from './log.js';
-import { CREDENTIALS, differingHeaders, keyOf, LINK_TARGET } from './scrub.js';
+import { CREDENTIALS, differingHeaders, keyOf, LINK_TARGET, varyOf } from './scrub.js';
+import type { ArchiveRow } from './types.js';
 import type { View } from './view.js';
 
 // Answers a gate's requests from an archive: it finds the row, and gives its response or throws its refusal again.

@@ -1,15 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ArchiveRun } from '../gate/archive-types.js';
+import pLimit from 'p-limit';
+import { Scrubber, withoutCredentials } from '../gate/scrub.js';
+import type { Settings } from '../gate/settings.js';
+import type { RunFacts } from '../gate/stores.js';
+import { VERSION } from '../identity/identity.js';
+import { yieldToLoop } from '../support/async.js';
 import { upgradeIfOld } from './format-1.js';
 import { namesOf } from './kept-files.js';
-import { asJson, forceToDisk, LOG, namesIn, RUNS, readJson, replaceFile, SHELVES } from './layout.js';
+import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, readJson, replaceFile, SHELVES } from './layout.js';
 import { appendLine, formatRow, linesOf, parseRow, type RowFields, rowOf, shortHash } from './log.js';
+import { describeSpared, redactionKey, scrubEntries } from './scrub.js';
+import type { ArchiveRun } from './types.js';
 
 // A run is what one gate wrote: a file of its settings, and a chain of rows in the log.
 
-type RunStart = Omit<ArchiveRun, 'id' | 'closedAt' | 'rows'>;
+export type RunStart = Omit<ArchiveRun, 'id' | 'closedAt' | 'rows' | 'backoff'>;
 
 interface RunEnd {
   closedAt: string;
@@ -26,14 +33,19 @@ export interface RunFile {
   check: string;
 }
 
-const FILES_PER_BATCH = 10_000;
+/** To read so many lines of the log holds up the event loop for a few milliseconds. */
+const LINES_PER_BATCH = 200;
+/** Node's thread pool has four threads, and others need it too. */
+const FORCED_AT_ONCE = 3;
 const RUN_ID = /^[0-9a-f]{16}$/;
 
 const idOf = ({ nonce, start }: Partial<RunFile>): string => shortHash(JSON.stringify([nonce, start]));
 const checkOf = ({ nonce, start, end }: Partial<RunFile>): string => shortHash(JSON.stringify([nonce, start, end]));
 
-/** What holds for a run of release 0.2.0, which did not note these. */
+/** What holds for a run whose release did not note these. */
 const UNNOTED = {
+  backoff: true,
+  wildcards: false,
   paceBy: 'host',
   allow: null,
   deny: [],
@@ -41,7 +53,47 @@ const UNNOTED = {
   signing: null,
   command: null,
   spared: null,
-} satisfies Partial<RunStart>;
+} satisfies Partial<ArchiveRun>;
+
+/** JSON has no Infinity. */
+const limitOf = (value: number): number | null => (Number.isFinite(value) ? value : null);
+
+/** What an archive notes of a gate. Each field is named here, so that no secret gets in with a new option. */
+export function describeRun(settings: Settings, salt: string): Omit<RunStart, keyof RunFacts> {
+  const { identity, redact, signer } = settings;
+  const scrubber = new Scrubber(redact ?? {});
+  return {
+    startedAt: new Date().toISOString(),
+    version: VERSION,
+    label: settings.label,
+    // The collector's own address stays, since it is how it told sites who it was.
+    userAgent: withoutCredentials(identity.userAgent),
+    provider: identity.provider,
+    tokens: identity.tokens,
+    forbidding: identity.forbidding,
+    access: settings.access,
+    uses: settings.uses,
+    acceptedLicenses: settings.acceptedLicenses.map((url) => withoutCredentials(url)),
+    keepBodies: settings.keepBodies,
+    revalidate: settings.revalidate,
+    minDelayMs: settings.minDelayMs,
+    maxDelayMs: limitOf(settings.maxDelayMs),
+    challengeTtlMs: settings.challengeTtlMs,
+    maxPending: limitOf(settings.maxPending),
+    quotas: settings.quotas.map(({ origin, requests, perMs }) => ({ origin: new URL(origin).origin, requests, perMs })),
+    paceAfterRobots: settings.paceAfterRobots,
+    robotsTtlMs: settings.robotsTtlMs,
+    paceBy: settings.paceBy,
+    wildcards: true,
+    allow: settings.allow && scrubEntries(settings.allow.entries),
+    deny: scrubEntries(settings.deny.entries),
+    verbatim: scrubEntries(settings.verbatim.entries),
+    exempt: [...settings.exempt].map(([origin, reason]) => ({ origin, reason: scrubber.text(reason) })),
+    signing: signer && { keyId: signer.keyId, directory: signer.directory },
+    redactionKey: redact && redactionKey(salt, redact),
+    spared: redact && describeSpared(salt, redact),
+  };
+}
 
 /** The run's file as it was before the run closed. */
 export function whileOpen({ nonce, start }: RunFile): RunFile {
@@ -97,32 +149,50 @@ export class RunLog {
     this.lastCheck = check;
   }
 
+  /** Forces the run's files to disk without blocking the event loop, which leaves `close` little to do. */
+  async prepareToClose(): Promise<void> {
+    const limit = pLimit(FORCED_AT_ONCE);
+    for (const names of this.unforcedFiles()) {
+      await limit.map(names, (name) => forceToDiskAsync(this.dir, name));
+      await yieldToLoop();
+    }
+  }
+
   /** Notes the last row, so that a log that is cut short shows. All that the note vouches for is on disk before it. */
   close(): void {
-    // A program may delete its archive before it exits, and must not find the folder made again.
-    if (this.unforcedFrom === null || !existsSync(join(this.dir, LOG))) return;
-    while (this.forceSomeFiles(this.unforcedFrom));
-    for (const name of [...SHELVES, LOG, '.']) forceToDisk(this.dir, name);
+    if (!this.hasRows) return;
+    for (const names of this.unforcedFiles()) for (const name of names) forceToDisk(this.dir, name);
     this.save({ closedAt: new Date().toISOString(), rows: this.rows, lastCheck: this.lastCheck });
   }
 
-  /** Reads their names back from the log in batches, so that memory stays flat and one descriptor is enough. */
-  private forceSomeFiles(from: number): boolean {
-    const names = new Set<string>();
-    let offset = from;
-    for (const { text, next } of linesOf(this.dir, { line: 0, offset })) {
-      const cells = text.includes(this.id) && parseRow(text);
-      for (const name of cells ? namesOf(rowOf(cells, 0, false)) : []) names.add(name);
-      offset = next ?? offset;
-      if (names.size >= FILES_PER_BATCH) break;
+  /** A program may delete its archive before it exits, and must not find the folder made again. */
+  private get hasRows(): boolean {
+    return this.unforcedFrom !== null && existsSync(join(this.dir, LOG));
+  }
+
+  /**
+   * Reads the names of the run's files back from the log, in batches, so that memory stays flat and the log is closed
+   * between them. A batch counts as forced when the next is asked for.
+   */
+  private *unforcedFiles(): Generator<Set<string>> {
+    for (let lines = LINES_PER_BATCH; lines === LINES_PER_BATCH && this.hasRows; ) {
+      const names = new Set<string>();
+      let offset = this.unforcedFrom as number;
+      lines = 0;
+      for (const { text, next } of linesOf(this.dir, { line: 0, offset })) {
+        const cells = text.includes(this.id) && parseRow(text);
+        for (const name of cells ? namesOf(rowOf(cells, 0, false)) : []) names.add(name);
+        offset = next ?? offset;
+        if (++lines === LINES_PER_BATCH) break;
+      }
+      yield names;
+      this.unforcedFrom = offset;
     }
-    for (const name of names) forceToDisk(this.dir, name);
-    this.unforcedFrom = offset;
-    return names.size >= FILES_PER_BATCH;
+    yield new Set([...SHELVES, LOG, '.']);
   }
 
   private save(end: RunEnd | null): void {
     const file = { ...this.head, end };
-    replaceFile(this.dir, nameOfRun(this.id), asJson({ ...file, check: checkOf(file) }), true);
+    replaceFile(this.dir, nameOfRun(this.id), asJson({ ...file, check: checkOf(file) }));
   }
 }

@@ -1,10 +1,9 @@
 import { createHmac } from 'node:crypto';
-import { varyOf } from '../gate/archive.js';
-import type { Spared } from '../gate/archive-types.js';
 import { isSecret, Scrubber, WITHHELD } from '../gate/scrub.js';
 import { type HeaderMap, headerNamed } from '../http/message.js';
 import { redactEmails } from '../redact/index.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
+import type { ArchiveRow, Spared } from './types.js';
 
 // What only an archive has to withhold: the tokens in a kept body, the addresses in a run's own settings, and a request's
 // headers. URLs, response headers and robots.txt go through the gate's own scrubber.
@@ -38,13 +37,13 @@ export function withoutTokens(body: Buffer): Buffer | null {
 
 /**
  * A list of places. The defaults of redaction spare no address, and leave each entry one that can be read again.
- * A host is left out of the scrubbing, where it could pass for part of an address.
+ * The host is not scrubbed, since it could pass for part of an address.
  */
-export function scrubEntries(entries: readonly string[]): string[] {
-  const scrubber = new Scrubber({});
+export function scrubEntries(entries: readonly string[], scrubber: Scrubber = new Scrubber({})): string[] {
   return entries.map((entry) => {
     const host = /^(?:[a-z]+:\/\/)?[^/?#]*/i.exec(entry)?.[0] ?? '';
-    return host + scrubber.text(entry.slice(host.length));
+    // The wildcards stay, so that the entry covers no less than before.
+    return host + entry.slice(host.length).replace(/(?:[^*$]|\$(?!$))+/g, (text) => scrubber.text(text));
   });
 }
 
@@ -59,6 +58,52 @@ export function describeSpared(salt: string, { keep = [], placeholder, keepIdent
     addresses: [...new Set(pseudonyms.flat())],
     identifiers: keepIdentifiers ?? false,
   };
+}
+
+// A row notes where its URL was scrubbed, so that an audit knows which parts of it are true.
+
+type Spans = ArchiveRow['scrubbed'];
+
+/** Its ends lie at separators, so that they give away no letter of what was withheld. */
+function differingPart(original: string, shown: string): [number, number] {
+  const [before, after] = [original, shown].map((text) => text.split(/(?<=[/?=;])|(?=[/?;])/)) as [string[], string[]];
+  const most = Math.min(before.length, after.length);
+  let [head, tail] = [0, 0];
+  while (head < most && before[head] === after[head]) head++;
+  while (head + tail < most && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  return [after.slice(0, head).join('').length, after.slice(0, after.length - tail).join('').length];
+}
+
+/** Where the URL that is shown differs from the true one. Outside these spans the two are the same text. */
+export function scrubbedSpans(url: string, shown: string): Spans {
+  const [originals, parts] = [url.split('&'), shown.split('&')];
+  if (originals.length !== parts.length) return [differingPart(url, shown)];
+  const spans: Spans = [];
+  let offset = 0;
+  for (const [index, part] of parts.entries()) {
+    const original = originals[index] as string;
+    if (part !== original) spans.push(differingPart(original, part).map((at) => offset + at) as [number, number]);
+    offset += part.length + 1;
+  }
+  return spans;
+}
+
+/** Format 1 does not say. Take each segment or value that has a default stand-in, or else all after the origin. */
+export function guessSpans(shown: string): Spans {
+  const pathAt = shown.indexOf('/', 'https://'.length) + 1;
+  const spans: Spans = [];
+  for (const { 0: part, index } of shown.matchAll(/[^/?&=]+/g)) {
+    if (index >= pathAt && part.includes(WITHHELD)) spans.push([index, index + part.length]);
+  }
+  return spans.length > 0 ? spans : [[pathAt, shown.length]];
+}
+
+export function formatSpans(spans: Spans): string {
+  return spans.map((span) => span.join('..')).join(' ');
+}
+
+export function parseSpans(cell: string): Spans {
+  return [...cell.matchAll(/(\d+)\.\.(\d+)/g)].map(([, start, end]) => [Number(start), Number(end)]);
 }
 
 // Where a row must tell two things apart without showing either, it has a key, which is a salted hash.
@@ -107,6 +152,12 @@ function headerValue(request: HeaderMap, name: string): string {
 function headerKey(salt: string, request: HeaderMap, name: string): string {
   const value = headerValue(request, name).replace(NO_PREFERENCE, '');
   return value && keyOf(salt, value).slice(0, name === CREDENTIALS ? CREDENTIALS_KEY_LENGTH : HEADER_KEY_LENGTH);
+}
+
+/** The names in a response's Vary, in lower case. */
+export function varyOf({ vary = '' }: HeaderMap): string[] {
+  const names = String(vary).toLowerCase().split(',');
+  return names.map((name) => name.trim()).filter((name) => /^[\w*-]+$/.test(name));
 }
 
 /**

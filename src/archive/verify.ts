@@ -2,7 +2,6 @@ import { createHash, type Hash } from 'node:crypto';
 import { opendir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
-import type { ArchiveRow, Erasure } from '../gate/archive-types.js';
 import { counted } from '../support/text.js';
 import { BIN, type ErasureFile } from './erase.js';
 import { OldLines } from './format-1.js';
@@ -10,6 +9,7 @@ import { type Content, checkFile, filesOf, type KeptFile, namesOf } from './kept
 import { ArchiveError, ERASURES, LOG, readManifest, SHELVES } from './layout.js';
 import { FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
 import { nameOfRun, type RunFile, readRun, runIds, whileOpen } from './runs.js';
+import type { ArchiveRow, Erasure } from './types.js';
 import { type LogEntry, View } from './view.js';
 
 // Checks that an archive is as it was written: its rows, their chains, the files that they name, and its erasures.

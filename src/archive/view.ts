@@ -1,5 +1,4 @@
-import { hooksOf } from '../gate/archive.js';
-import type { Archive, ArchiveRow, ArchiveRun } from '../gate/archive-types.js';
+import { type ArchiveHooks, hooksOf } from '../gate/stores.js';
 import { yieldToLoop } from '../support/async.js';
 import { invalid, isRecord } from '../support/expect.js';
 import { Erasures } from './erase.js';
@@ -19,6 +18,7 @@ import {
 } from './log.js';
 import { parseTime } from './match.js';
 import { nameOfRun, readRun, runIds, runOf } from './runs.js';
+import type { Archive, ArchiveRow, ArchiveRun } from './types.js';
 
 // Reads an archive back, whole or as it stood at some point.
 
@@ -141,7 +141,12 @@ export class View {
   }
 }
 
+/** What an archive holds for gates and for its own tools. */
+export interface Hooks extends ArchiveHooks {
+  view: View;
+}
+
 /** Takes an archive that has passed `anArchive`. */
 export function viewOf(archive: Archive): View {
-  return hooksOf(archive).view as View;
+  return (hooksOf(archive) as Hooks).view;
 }

@@ -1,11 +1,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { STATUS_CODES } from 'node:http';
-import type { ArchiveRow } from '../gate/archive-types.js';
 import { type HeaderMap, hasBody, headerPairs, withoutHeaders, withoutStale } from '../http/message.js';
 import { VERSION } from '../identity/identity.js';
 import { EMPTY } from '../support/bytes.js';
 import { bodyOf, type Content, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError } from './layout.js';
+import type { ArchiveRow } from './types.js';
 import type { View } from './view.js';
 
 // An archive as WARC 1.1 (ISO 28500:2017), the format that web archives exchange. There are no request records, since

@@ -1,23 +1,20 @@
-import type { ArchiveWriter, Attachments, BodyDraft, KeptCopy, RobotsAttachment } from '../gate/archive.js';
-import type { RunSettings } from '../gate/archive-types.js';
-import { formatSpans, Scrubber, scrubbedSpans, scrubRobots, withoutCredentials } from '../gate/scrub.js';
+import type { ArchiveWriter, Attachments, BodyDraft, RobotsAttachment } from '../gate/archive.js';
+import { Scrubber, scrubRobots } from '../gate/scrub.js';
 import type { Decision, FetchRecord } from '../gate/types.js';
 import { type BodyDigest, Digest } from '../http/body.js';
-import { firstHeader, type GateRequest, type HeaderMap } from '../http/message.js';
+import { firstHeader, type HeaderMap } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
-import { VERSION } from '../identity/identity.js';
 import { challengerOf, pauseIn } from '../pacing/responses.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { UsageSignal } from '../signals/types.js';
 import { clipped, describeError, warnNow } from '../support/text.js';
 import { tryUrl, wireUrl } from '../support/url.js';
-import { Copies } from './catalogue.js';
 import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } from './kept-files.js';
 import { ArchiveError, asJson, type Shelf } from './layout.js';
 import { ASKED_AS, type RowFields, TOKENS_SCRUBBED } from './log.js';
-import { RunLog } from './runs.js';
-import { describeSpared, keyOf, LINK_TARGET, redactionKey, scrubEntries, variantOf, withoutTokens } from './scrub.js';
+import { RunLog, type RunStart } from './runs.js';
+import { formatSpans, keyOf, LINK_TARGET, scrubbedSpans, variantOf, withoutTokens } from './scrub.js';
 import type { View } from './view.js';
 
 // Turns a gate's records into rows and files, with no address or secret in them.
@@ -116,7 +113,7 @@ class RowMaker {
   }
 
   /** The keys by which a replay finds this row, and those that it redirects or links to. */
-  private identify({ kind, url }: FetchRecord, { headers = {}, request }: Attachments): RowFields {
+  private identify({ kind, url }: FetchRecord, { headers = {}, request, requestSha256 }: Attachments): RowFields {
     const keyOfTarget = (reference: string): string => {
       const target = tryUrl(locationOf({ location: reference }) as string, url);
       return target ? keyOf(this.salt, wireUrl(target)) : '';
@@ -129,7 +126,7 @@ class RowMaker {
       link_keys: linksAreScrubbed ? links.match(LINK_TARGET)?.map(keyOfTarget).join(' ') : null,
       request_header_keys:
         kind === 'refusal' || kind === 'robots' ? null : variantOf(this.salt, request?.headers ?? {}, headers),
-      request_body_key: request?.bodySha256 && keyOf(this.salt, request.bodySha256),
+      request_body_key: requestSha256 && keyOf(this.salt, requestSha256),
     };
   }
 
@@ -207,31 +204,15 @@ export class Writer implements ArchiveWriter {
   private readonly dir: string;
   private readonly maker: RowMaker;
   private readonly log: RunLog;
-  private readonly copies: Copies;
   /** The writes that wait for a file descriptor. */
   private readonly backlog: (() => void)[] = [];
   private retry: NodeJS.Timeout | undefined;
   private failure: ArchiveError | null = null;
 
-  constructor(view: View, settings: RunSettings, redact: RedactOptions | null) {
-    const { dir, salt } = view;
+  constructor({ dir, salt }: View, run: RunStart, redact: RedactOptions | null) {
     this.dir = dir;
-    this.maker = new RowMaker(dir, salt, settings.userAgent, new Scrubber(redact ?? {}));
-    this.copies = new Copies(view, redact);
-    this.log = new RunLog(dir, {
-      startedAt: new Date().toISOString(),
-      version: VERSION,
-      ...settings,
-      // The collector's own address stays: it is how it told sites who it was.
-      userAgent: withoutCredentials(settings.userAgent),
-      acceptedLicenses: settings.acceptedLicenses.map((url) => withoutCredentials(url)),
-      exempt: settings.exempt.map(({ origin, reason }) => ({ origin, reason: this.maker.scrub(reason) })),
-      allow: settings.allow && scrubEntries(settings.allow),
-      deny: scrubEntries(settings.deny),
-      verbatim: scrubEntries(settings.verbatim),
-      redactionKey: redact && redactionKey(salt, redact),
-      spared: redact && describeSpared(salt, redact),
-    });
+    this.maker = new RowMaker(dir, salt, run.userAgent, new Scrubber(redact ?? {}));
+    this.log = new RunLog(dir, run);
     if (openWriters.size === 0) process.on('exit', closeAll);
     openWriters.add(this);
     holdSpare();
@@ -239,10 +220,6 @@ export class Writer implements ArchiveWriter {
 
   draftBody(): BodyDraft {
     return new Draft(this.dir, 'bodies');
-  }
-
-  findCopy(request: GateRequest): Promise<KeptCopy | null> {
-    return this.copies.find(request);
   }
 
   write(record: FetchRecord, attachments: Attachments): void {
@@ -255,6 +232,17 @@ export class Writer implements ArchiveWriter {
     if (!openWriters.has(this)) this.backlog.push(() => this.log.close());
     this.catchUp();
     if (this.failure) throw this.failure;
+  }
+
+  async prepareToClose(): Promise<void> {
+    try {
+      if (openWriters.has(this)) await this.log.prepareToClose();
+    } catch (error) {
+      // `close` needs only the spare descriptor, and forces what is left.
+      if (isOutOfDescriptors(error)) return;
+      this.fail(error);
+      throw this.failure;
+    }
   }
 
   close(): void {

@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
 import { type EraseResult, openArchive } from '../archive/index.js';
+import { OPT_OUTS } from '../archive/layout.js';
+import { describeNearMiss } from '../archive/match.js';
 import { parsePlaceList } from '../gate/places.js';
 import { counted } from '../support/text.js';
 import { readInput } from './files.js';
@@ -11,6 +13,7 @@ interface EraseFlags {
   matchFile?: string[];
   before?: string;
   reason?: string;
+  keepFetching?: boolean;
   dryRun?: boolean;
   json?: boolean;
 }
@@ -26,10 +29,15 @@ async function entriesOf({ match = [], matchFile = [] }: EraseFlags): Promise<st
   return entries.length > 0 ? entries : undefined;
 }
 
-function printResult({ dryRun, rows, files, sharedFiles }: EraseResult): void {
+function printResult({ dryRun, rows, files, sharedFiles, optedOut, nearMisses }: EraseResult): void {
   for (const { time, url } of rows) printLine(`${time} ${url}`);
   if (sharedFiles > 0)
     printLine(`note: other pages have the same content, so ${counted(sharedFiles, 'file')} must stay`);
+  for (const nearMiss of nearMisses) printLine(`note: ${describeNearMiss(nearMiss)}`);
+  if (optedOut.length > 0) {
+    const places = optedOut.length === 1 ? optedOut[0] : counted(optedOut.length, 'place');
+    printLine(`${dryRun ? 'Would put' : 'Put'} ${places} in ${OPT_OUTS}: gates that write to this archive deny it.`);
+  }
   if (rows.length + files === 0) {
     printLine('Nothing to erase: no kept page matches.');
     return;
@@ -39,11 +47,11 @@ function printResult({ dryRun, rows, files, sharedFiles }: EraseResult): void {
 }
 
 async function erase(dir: string, flags: EraseFlags): Promise<void> {
-  const { before, reason, dryRun } = flags;
+  const { before, reason, keepFetching, dryRun } = flags;
   const match = await entriesOf(flags);
   if (!match && before === undefined) throw new TypeError('Say what to erase, with --match, --match-file or --before');
   const archive = await openArchive(dir, { create: false });
-  const result = await archive.erase({ match, before, reason, dryRun });
+  const result = await archive.erase({ match, before, reason, keepFetching, dryRun });
   if (flags.json) printJson(result);
   else printResult(result);
 }
@@ -51,12 +59,15 @@ async function erase(dir: string, flags: EraseFlags): Promise<void> {
 export function register(program: Command): void {
   program
     .command('erase')
-    .description('remove kept bodies and headers from an archive, and record that; the log stays whole')
+    .description(
+      'remove kept bodies and headers from an archive, and stop requesting those places; the log stays whole',
+    )
     .argument('<dir>')
-    .option('--match <entry>', 'a domain, a domain with the start of a path, or a URL; repeatable', repeated)
+    .option('--match <entry>', 'a domain, a domain with a path, or a URL; repeatable', repeated)
     .option('--match-file <file>', 'a file of such entries, one to a line', repeated)
     .option('--before <date>', 'only what was requested before this ISO date or time')
     .option('--reason <text>', 'why, for the record')
+    .option('--keep-fetching', "do not add the places to the archive's opt-out.txt")
     .option('--dry-run', 'list what would go, and change nothing')
     .option('--json', 'print the result as JSON')
     .action(erase);

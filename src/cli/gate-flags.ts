@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Archive } from '../archive/types.js';
 import { gateFrom, openStores } from '../create-gate.js';
 import type { Configuration } from '../gate/environment.js';
 import {
@@ -97,7 +98,7 @@ export async function usingGateOptions<T>(flags: GateFlags, use: (options: GateO
   const dispatcher = await proxyFromEnvironment(process.env);
   const { options, close } = await openStores(configuration);
   try {
-    if (flags.asOf !== undefined) options.replay = options.replay?.asOf(flags.asOf);
+    if (flags.asOf !== undefined) options.replay = (options.replay as Archive).asOf(flags.asOf);
     return await use({ ...options, dispatcher });
   } finally {
     await Promise.all([close(), dispatcher?.destroy()]);

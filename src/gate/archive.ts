@@ -1,22 +1,46 @@
-import type { Body, GateRequest, GateResponse, HeaderMap, Transport } from '../http/message.js';
-import type { RedactOptions } from '../redact/stand-ins.js';
+import type { GateRequest, HeaderMap, Transport } from '../http/message.js';
 import type { UsageSignal } from '../signals/types.js';
 import type { Check } from '../support/expect.js';
 import { expecting, isRecord } from '../support/expect.js';
-import type { Archive, ArchiveRow, NotKept, RunSettings } from './archive-types.js';
 import type { RobotsAnswer } from './files/robots.js';
 import type { FetchRecord } from './types.js';
 
-// What a gate needs of an archive. The code is in `gated-fetch/archive`, which is loaded only where it is used.
+// What a gate needs of an archive. The code is in `src/archive`, which is loaded only where it is used.
+
+/** The result of `openArchive`, as far as a gate's options know it. */
+export interface ArchiveHandle {
+  /** The folder's absolute path. */
+  readonly dir: string;
+}
+
+/** How `gated-fetch run` held its command. */
+export interface RunCommand {
+  /** Without its arguments, which may hold secrets. */
+  program: string;
+  isolated: boolean;
+  /** The hosts that it could reach without the gate. */
+  direct: string[];
+}
+
+/**
+ * Why a response's body has no file: the site reserved keeping it, it reserved a declared use (`BodyWithheld`),
+ * the run kept no bodies, the body had to pass unredacted, or a page came in place of a file such as /ai.txt.
+ */
+export type NotKept = 'reserved' | 'withheld' | 'never' | 'verbatim' | 'side-file';
 
 /** A body on its way into the archive. */
 export interface BodyDraft {
   write(bytes: Uint8Array): void;
   /** Does the slow part of keeping a large body off the event loop. Null if there is none. */
   prepare(sha256: string): Promise<void> | null;
-  /** Gives the file its name. False if a write had failed, and so there is no file. */
-  keep(sha256: string): boolean;
   discard(): void;
+}
+
+/** The archive's copy of a page, which a 304 has confirmed. */
+export interface KeptCopy {
+  headers: HeaderMap;
+  /** What its record said of the page. */
+  record: Pick<FetchRecord, 'received' | 'redaction' | 'addressesWithheld'>;
 }
 
 /** The robots.txt that now binds an origin, which a redirect may have brought from another. */
@@ -33,49 +57,19 @@ export interface Attachments {
   robots?: RobotsAttachment | undefined;
   retryAt?: Date | null | undefined;
   answeredAt?: number | null | undefined;
-  /** Only hashes of it are kept, by which a later request finds its own answer. */
-  request?: { headers: HeaderMap; bodySha256: string | null; askedAs?: URL | undefined } | undefined;
+  /** Only hashes of the request's headers and body are kept, by which a later request finds its own answer. */
+  request?: Pick<GateRequest, 'headers' | 'askedAs'> | undefined;
+  requestSha256?: string | null | undefined;
   notKept?: NotKept | null | undefined;
   signal?: UsageSignal | null | undefined;
 }
 
-/** A kept page that has a validator, and has been checked against its hash. */
-export interface KeptCopy {
-  headers: HeaderMap;
-  /** The headers in which the request is known to agree with the one that the copy answered. */
-  chosenBy: readonly string[];
-  /** What its record said of the page. */
-  record: Pick<FetchRecord, 'received' | 'redaction' | 'addressesWithheld'>;
-  open(): Body;
-}
-
-/** The names in a response's Vary, in lower case. */
-export function varyOf({ vary = '' }: HeaderMap): string[] {
-  const names = String(vary).toLowerCase().split(',');
-  return names.map((name) => name.trim()).filter((name) => /^[\w*-]+$/.test(name));
-}
-
-const CONDITION = /^(?:if-(?:none-match|match|modified-since|unmodified-since|range)|range)$/i;
-
-/** Whether the request could be answered with a 304 or a 206. */
-export function isConditional({ headers }: GateRequest): boolean {
-  return Object.entries(headers).some(([name, value]) => value !== undefined && CONDITION.test(name));
-}
-
-/** What a response from an archive says of its redaction, so that it is not redacted twice. */
-export function redactionOfCopy({
-  redaction,
-  addressesWithheld,
-}: Pick<ArchiveRow, 'redaction' | 'addressesWithheld'>): GateResponse['redaction'] {
-  return redaction === 'off' ? undefined : { withheld: addressesWithheld };
-}
-
 /** Writes are synchronous, so that they still work while the process exits. Each throws if it fails. */
 export interface ArchiveWriter {
-  /** The copy that could answer this GET, if the site says that it still holds. */
-  findCopy(request: GateRequest): Promise<KeptCopy | null>;
   draftBody(): BodyDraft;
   write(record: FetchRecord, attachments: Attachments): void;
+  /** Does the slow part of `close` off the event loop. */
+  prepareToClose(): Promise<void>;
   /** Ends the run. */
   close(): void;
 }
@@ -88,13 +82,6 @@ export interface Replay {
   robots(origin: string): Promise<RobotsAnswer>;
 }
 
-export interface ArchiveHooks {
-  /** For the archive's own tools. A gate has no use for it. */
-  view: unknown;
-  createWriter(run: RunSettings, redact: RedactOptions | null): ArchiveWriter;
-  createReplay(order?: ReplayOrder): Replay;
-}
-
 /** Where an archive holds its hooks. The symbol is shared, so that ESM and CommonJS entries can be mixed. */
 export const HOOKS: unique symbol = Symbol.for('gated-fetch.archive');
 
@@ -102,8 +89,3 @@ export const anArchive: Check = expecting(
   'the result of await openArchive()',
   (value) => isRecord(value) && HOOKS in value,
 );
-
-/** Takes an archive that has passed `anArchive`. */
-export function hooksOf(archive: Archive): ArchiveHooks {
-  return (archive as Archive & { [HOOKS]: ArchiveHooks })[HOOKS];
-}

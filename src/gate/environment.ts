@@ -4,7 +4,7 @@ import { decodeText } from '../support/bytes.js';
 import type { Check } from '../support/expect.js';
 import { anArrayOf, checkFields, isRecord, someText } from '../support/expect.js';
 import { nearest, printable } from '../support/text.js';
-import type { RunCommand } from './archive-types.js';
+import type { RunCommand } from './archive.js';
 import type { OptionRow } from './option-table.js';
 import { GATE_CHECKS, OPTIONS, REDACT_OPTIONS, TEXT_ONLY_OPTIONS } from './option-table.js';
 import type { GateOptions } from './options.js';

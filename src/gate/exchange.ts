@@ -3,15 +3,16 @@ import type { BodyStream, GateRequest, GateResponse, ResponseHead, Transport } f
 import type { Delay } from '../pacing/limits.js';
 import type { Pacing } from '../pacing/pacing.js';
 import type { Permit, RequestKind } from '../pacing/queue.js';
+import type { Pacer } from '../pacing/shared.js';
 import type { Redactor } from '../redact/redactor.js';
 import type { Keep, Statement } from '../signals/types.js';
 import type { Deadline } from '../support/async.js';
-import type { KeptCopy } from './archive.js';
-import type { NotKept } from './archive-types.js';
+import type { ArchiveWriter, KeptCopy, NotKept, Replay } from './archive.js';
 import type { ParsedRobots } from './files/robots.js';
+import type { RobotsCache } from './files/shared-cache.js';
 import type { ParsedSideFile, SideFileKind } from './files/side-file.js';
 import type { Recorder } from './recorder.js';
-import type { Settings, Stores } from './settings.js';
+import type { Settings } from './settings.js';
 import type { Decision } from './types.js';
 
 // The words of the pipeline: what a client lends it, what a step is given, and what the steps learn.
@@ -96,6 +97,23 @@ export interface SiteFileSource {
   cachedSideFile(kind: SideFileKind, page: URL, server?: string): ParsedSideFile | undefined;
   /** The file holds for as long as `robots` does. `page` itself is never requested on the way. */
   readSideFile(kind: SideFileKind, page: URL, robots: ParsedRobots, lookup?: LookupOptions): Promise<ParsedSideFile>;
+}
+
+/** The steps that an archive adds to a gate's own. */
+export interface ArchiveSteps {
+  /** They come before `record`. */
+  outer: readonly Step[];
+  /** They come after `identify`, when the request has its permit. */
+  inner: readonly Step[];
+}
+
+/** Where a gate keeps things. They are apart from its settings, since those that variables name take time to open. */
+export interface Stores {
+  archive: ArchiveWriter | null;
+  archiveSteps: ArchiveSteps;
+  replay: Replay | null;
+  cache: RobotsCache | null;
+  pacer: Pacer | null;
 }
 
 /** The parts of a gate that its steps use. */

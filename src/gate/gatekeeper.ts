@@ -9,12 +9,12 @@ import { authorize } from './authorize.js';
 import type { Downloaded, DownloadOptions } from './download.js';
 import { download } from './download.js';
 import { cannotGate, isRefusal } from './errors.js';
-import type { Authorization, Client, Exchange, GateContext, SiteFileSource } from './exchange.js';
+import type { Authorization, Client, Exchange, GateContext, SiteFileSource, Stores } from './exchange.js';
 import { createExchange } from './exchange.js';
 import { SiteFiles } from './files/site-files.js';
 import { runAdmission, runPipeline } from './pipeline.js';
 import { Recorder } from './recorder.js';
-import type { Settings, Stores } from './settings.js';
+import type { Settings } from './settings.js';
 import type { GateStats } from './types.js';
 
 // The inside of a gate. Every client hands its requests to `Gatekeeper.send`.

@@ -3,7 +3,7 @@ import type { Quota } from '../pacing/limits.js';
 import type { Pacer } from '../pacing/shared.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import type { Use } from '../signals/types.js';
-import type { Archive } from './archive-types.js';
+import type { ArchiveHandle } from './archive.js';
 import type { RobotsCache } from './files/shared-cache.js';
 import type { SigningOptions } from './signing.js';
 import type { FetchRecord } from './types.js';
@@ -97,12 +97,12 @@ export interface GateOptions extends IdentityOptions {
    * more requests.
    * @example createGate({ archive: await openArchive('evidence') })
    */
-  archive?: Archive | undefined;
+  archive?: ArchiveHandle | undefined;
   /**
    * Answers every request and `check` from an archive, with no network. What it lacks is `not-in-archive`.
    * @example createGate({ replay: await openArchive('evidence', { create: false }) })
    */
-  replay?: Archive | undefined;
+  replay?: ArchiveHandle | undefined;
   /**
    * With `recorded`, a repeated request gets its answers in their order, and then the last again. Defaults to `latest`.
    * @example createGate({ replay, replayOrder: 'recorded' })

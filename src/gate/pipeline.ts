@@ -1,19 +1,18 @@
 import { Stream } from 'node:stream';
 import { streamOf, watchStream } from '../http/body.js';
 import type { GateResponse, OnSent, Transport } from '../http/message.js';
-import type { Exchange, Step } from './exchange.js';
+import type { ArchiveSteps, Exchange, Step } from './exchange.js';
 import { admit, admitOnly, admitReplay, admitRobots, PermitRevoked } from './steps/admit.js';
 import { collect, decode, hashResponse, limitSize } from './steps/body.js';
 import { obeyPage } from './steps/obey-page.js';
 import { record } from './steps/record.js';
 import { redact } from './steps/redact.js';
-import { hashRequest, identify, limitTime, restoreAddresses, sign } from './steps/request.js';
-import { downloadAgain, revalidate } from './steps/revalidate.js';
+import { identify, limitTime, restoreAddresses, sign } from './steps/request.js';
 
 /** Outermost first: a request passes them from left to right, and its response comes back the other way. */
-const STEPS: readonly Step[] = [
+const stepsWith = (archive: ArchiveSteps): readonly Step[] => [
   restoreAddresses,
-  downloadAgain,
+  ...archive.outer,
   record,
   obeyPage,
   redact,
@@ -21,11 +20,10 @@ const STEPS: readonly Step[] = [
   limitSize,
   decode,
   collect,
-  hashRequest,
   admit,
   limitTime,
   identify,
-  revalidate,
+  ...archive.inner,
   sign,
 ];
 
@@ -86,7 +84,7 @@ export function runPipeline(exchange: Exchange): Promise<GateResponse> {
   const { client, gate } = exchange;
   const { replay } = gate.stores;
   if (replay) return run(REPLAY_STEPS, exchange, replay.transport);
-  return run(client.kind === 'robots' ? ROBOTS_STEPS : STEPS, exchange, client.transport);
+  return run(client.kind === 'robots' ? ROBOTS_STEPS : stepsWith(gate.stores.archiveSteps), exchange, client.transport);
 }
 
 /** Sends nothing, but a refusal is recorded and thrown as if the request were to be sent. */

@@ -99,6 +99,7 @@ export class Recorder {
     while (this.pending.size > 0) await Promise.all(this.pending);
     // A run that lost a row stays open, so that its log does not pass for whole.
     if (this.failure) throw this.failure;
+    await this.archive?.prepareToClose();
     this.archiving(() => this.archive?.close());
   }
 

@@ -214,7 +214,7 @@ test('erasures beside a writer in another process take no file that it needs', a
   runModule(collector(archive.dir, job)).then((ended) => {
     result = ended;
   });
-  while (!result) await Promise.all([archive.erase({ match: site.url('/~ann/') }), setImmediate()]);
+  while (!result) await Promise.all([archive.erase({ match: site.url('/~ann/'), keepFetching: true }), setImmediate()]);
   expect(result).toMatchObject({ code: 0, stderr: '' });
   const { rows, problems, erasures } = await verifyArchive(archive.dir);
   expect([rows, problems, erasures.length > 1]).toEqual([301, [], true]);

@@ -54,7 +54,7 @@ test('a shared file stays for the other row alone, in every replay, and goes wit
 
 test('a page that is fetched again afterwards is kept again, and its old row stays erased', async () => {
   const { site, dir, archive, match } = await study();
-  await archive.erase({ match });
+  await archive.erase({ match, keepFetching: true });
   await collect(dir, [site.url('/~ann/diary')]);
   expect((await pagesIn(dir)).map(({ erased }) => erased)).toEqual([true, true, false, false]);
   expect(await (await (await replayingGate(dir)).fetch(site.url('/~ann/diary'))).text()).toBe('DIARY');
@@ -100,7 +100,10 @@ test('a writer beside it loses no file, though its pages have the erased content
   const archive = await collect(dir, []);
   for (let round = 0; round < 8; round++) {
     await get(site.url(`/~ann/${round}`));
-    await Promise.all([archive.erase({ match: site.url('/~ann/') }), get(site.url(`/other/${round}`))]);
+    await Promise.all([
+      archive.erase({ match: site.url('/~ann/'), keepFetching: true }),
+      get(site.url(`/other/${round}`)),
+    ]);
   }
   expect(await verifyArchive(dir)).toMatchObject({ rows: 17, problems: [], unerasedFiles: [] });
 });

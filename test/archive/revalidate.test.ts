@@ -77,7 +77,10 @@ test.each([
   ['the copy is damaged', { spoil: (dir) => writeFileSync(bodyIn(dir), 'by someone else!!') }],
   ['its headers are missing', { spoil: (dir) => rmSync(join(dir, 'headers'), { recursive: true }) }],
   ['it was not kept', { first: { keepBodies: 'never' } }],
-  ['it was erased', { spoil: async (dir) => (await openArchive(dir)).erase({ match: '127.0.0.1' }) }],
+  [
+    'it was erased',
+    { spoil: async (dir) => (await openArchive(dir)).erase({ match: '127.0.0.1', keepFetching: true }) },
+  ],
   ['it was not redacted', { first: { redact: false } }],
   ['it was redacted, and this run does not', { second: { redact: false } }],
   ['it has another placeholder', { first: { redact: { placeholder: 'gone' } } }],

@@ -47,9 +47,11 @@ test('a run says who the gate was and what it promised, and holds no secret', as
   expect(readFileSync(join(dir, 'runs', `${run.id}.json`), 'utf8')).not.toMatch(/secret/i);
 });
 
-test('all that a run wrote is forced to disk before its file says that it closed', async () => {
-  const [site, dir] = [await startSite({ '/robots.txt': 'User-agent: *' }), makeFolder()];
-  const { stdout } = await runModule(`
+test.each(['await gate.close()', 'process.exit()'])(
+  '%s forces a run to disk before its file says that it closed',
+  async (end) => {
+    const [site, dir] = [await startSite({ '/robots.txt': 'User-agent: *' }), makeFolder()];
+    const { stdout } = await runModule(`
     import fs from 'node:fs';
     import { syncBuiltinESMExports } from 'node:module';
     import { createGate } from 'gated-fetch';
@@ -59,13 +61,19 @@ test('all that a run wrote is forced to disk before its file says that it closed
     const { fsyncSync, renameSync } = fs;
     fs.fsyncSync = (fd) => (console.log(fs.fstatSync(fd).ino), fsyncSync(fd));
     fs.renameSync = (...paths) => (console.log('closed'), renameSync(...paths));
+    const FileHandle = Object.getPrototypeOf(await fs.promises.open('.'));
+    const { sync } = FileHandle;
+    FileHandle.sync = function () {
+      return sync.call(this).then(() => console.log(fs.fstatSync(this.fd).ino));
+    };
     syncBuiltinESMExports();
-    await gate.close();`);
-  const forced = stdout.split('closed')[0].split('\n');
-  const files = Object.keys(contentsOf(dir)).filter((name) => name !== 'archive.json');
-  expect(files.length).toBeGreaterThan(4);
-  expect(files.filter((name) => !forced.includes(String(statSync(join(dir, name)).ino)))).toEqual([]);
-});
+    ${end};`);
+    const forced = stdout.split('closed')[0].split('\n');
+    const files = Object.keys(contentsOf(dir)).filter((name) => name !== 'archive.json');
+    expect(files.length).toBeGreaterThan(4);
+    expect(files.filter((name) => !forced.includes(String(statSync(join(dir, name)).ino)))).toEqual([]);
+  },
+);
 
 test.each(['', 'process.exit();'])('a program that never calls close still closes its run: %j', async (ending) => {
   const [site, dir] = [await startSite({ '/': (_request, response) => response.write('part\n') }), makeFolder()];

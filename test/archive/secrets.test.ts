@@ -90,11 +90,12 @@ test.skipIf(process.platform === 'win32')(
   "a new archive is its owner's alone, and a shared one stays shared",
   async () => {
     const [site, dir] = [await startSite({ '/large': 'a'.repeat(600_000) }), join(makeFolder(), 'new')];
-    await (await collect(dir, ['/', '/large'].map(site.url))).erase({ match: site.url('/large') });
+    await (await collect(dir, ['/', '/large'].map(site.url))).erase({ match: site.url('/$') });
     const isOpen = (name) => (statSync(join(dir, name)).mode & 0o077) !== 0;
     expect(['.', ...readdirSync(dir, { recursive: true })].filter(isOpen)).toEqual([]);
 
     chmodSync(join(dir, 'fetchlog.csv'), 0o644);
+    site.pages['/large'] += 'b';
     await collect(dir, [site.url('/large')]);
     expect(isOpen(`bodies/${sha256(site.pages['/large'])}`)).toBe(true);
   },

@@ -2,6 +2,7 @@ import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { hashRequest, revalidate } from '../../src/archive/steps.js';
 import { createExchange } from '../../src/gate/exchange.js';
 import { resolveSettings } from '../../src/gate/settings.js';
 import { admit, PermitRevoked } from '../../src/gate/steps/admit.js';
@@ -9,8 +10,7 @@ import { collect, decode, hashResponse } from '../../src/gate/steps/body.js';
 import { obeyPage } from '../../src/gate/steps/obey-page.js';
 import { record } from '../../src/gate/steps/record.js';
 import { redact } from '../../src/gate/steps/redact.js';
-import { hashRequest, identify, limitTime } from '../../src/gate/steps/request.js';
-import { revalidate } from '../../src/gate/steps/revalidate.js';
+import { identify, limitTime } from '../../src/gate/steps/request.js';
 import { Deadline, yieldToLoop } from '../../src/support/async.js';
 
 // Each step alone, with only the parts of a gate that it uses.
@@ -37,7 +37,7 @@ test('identify replaces every claim of identity', async () => {
 });
 
 test('hashRequest and hashResponse give equal bodies one digest', async () => {
-  const gate = { stores: { archive: {} }, recorder: { wanted: true } };
+  const gate = { recorder: { wanted: true } };
   const exchange = exchangeWith({ request: { method: 'POST', body: Buffer.from('x=1') }, gate });
   await hashResponse(exchange, () => hashRequest(exchange, echo));
   expect(exchange.trace.received.value).toEqual({ bytes: 3, sha256: exchange.trace.requestSha256 });
@@ -86,11 +86,7 @@ test('obeyPage withholds a page that reserves a declared use', async () => {
 
 test('revalidate answers a 304 with the copy', async () => {
   const copy = { headers: { etag: '"1"' }, record: {}, open: () => Buffer.from('kept') };
-  const exchange = exchangeWith({
-    options: { revalidate: true },
-    gate: { stores: { archive: { findCopy: async () => copy } } },
-  });
-  const response = await revalidate(exchange, ({ headers }) =>
+  const response = await revalidate({ find: async () => copy })(exchangeWith(), ({ headers }) =>
     answer(null, {}, headers['if-none-match'] === '"1"' ? 304 : 500)(),
   );
   expect([response.status, String(response.body)]).toEqual([200, 'kept']);

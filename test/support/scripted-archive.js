@@ -15,7 +15,6 @@ const RUN = {
   revalidate: false,
   minDelayMs: 0,
   maxDelayMs: 60_000,
-  backoff: true,
   challengeTtlMs: 86_400_000,
   maxPending: null,
   quotas: [],
@@ -23,9 +22,6 @@ const RUN = {
   robotsTtlMs: 86_400_000,
   sharedPacer: false,
   exempt: [],
-  allow: null,
-  deny: [],
-  verbatim: [],
 };
 const RECORD = { method: 'GET', error: null, redaction: 'scanned', addressesWithheld: 0, complete: true };
 
@@ -33,8 +29,11 @@ const timeOf = (at) => new Date(START + at).toISOString();
 const digestOf = (bytes) => ({ bytes: bytes.length, sha256: createHash('sha256').update(bytes).digest('hex') });
 
 /** Times are milliseconds after `START`. Unless a step says otherwise, its logged verdict is "allowed". */
-export function scriptRun(archive, settings = {}) {
-  const writer = archive[Symbol.for('gated-fetch.archive')].createWriter({ ...RUN, ...settings }, {});
+export function scriptRun(archive, { allow, deny = [], ...noted } = {}) {
+  // These stand for a gate's settings. `RUN` and `noted` replace all that a run notes of them, but for the lists.
+  const lists = { allow: allow ? { entries: allow } : null, deny: { entries: deny }, verbatim: { entries: [] } };
+  const settings = { ...RUN, ...lists, identity: RUN, redact: {} };
+  const { writer } = archive[Symbol.for('gated-fetch.archive')].startRun(settings, { ...RUN, ...noted });
   const sources = new Map();
 
   function robots({ at, url, status = 200, text, headers = {}, source = 'download' }) {

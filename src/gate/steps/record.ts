@@ -6,8 +6,7 @@ import type { Redactor } from '../../redact/redactor.js';
 import type { Keep, UsageSignal } from '../../signals/types.js';
 import { yieldToLoop } from '../../support/async.js';
 import { describeError } from '../../support/text.js';
-import type { BodyDraft } from '../archive.js';
-import type { NotKept } from '../archive-types.js';
+import type { BodyDraft, NotKept } from '../archive.js';
 import { BodyWithheld, NotFetched } from '../errors.js';
 import type { Exchange, Next, Step, Trace } from '../exchange.js';
 import type { RecordFields, UnwrittenRecord } from '../recorder.js';
@@ -66,8 +65,9 @@ class PendingRecord implements UnwrittenRecord {
       finish();
       return null;
     }
-    // With no redactor, the bytes are those that `hashResponse` has hashed.
-    const digest = redactorOf(exchange.trace) && new Digest();
+    // A whole body that lost no address is the one that `hashResponse` has hashed. A stream may be cut between the two.
+    const isAsReceived = response.body instanceof Uint8Array && !redactorOf(exchange.trace);
+    const digest = isAsReceived ? null : new Digest();
     this.kept = digest ?? exchange.trace.received;
     if (!whyNotKept(exchange) && !exchange.exempt && !this.written) this.draft = exchange.gate.recorder.draftBody();
     const copy = (chunk: Uint8Array): void => {
@@ -149,7 +149,8 @@ class PendingRecord implements UnwrittenRecord {
       headers: (copy ?? head)?.headers,
       body: this.draft,
       answeredAt: answer?.at,
-      request: { headers: sent.request.headers, bodySha256: trace.requestSha256, askedAs: sent.request.askedAs },
+      request: sent.request,
+      requestSha256: trace.requestSha256,
       notKept,
       signal: this.withheldBy ?? keep?.signal,
     });
@@ -172,8 +173,7 @@ async function recording(exchange: Exchange, next: Next): Promise<GateResponse> 
       pending.forget();
       const fields = { url: decision.url, method: request.method, requestedAt: Date.now(), decision, ...waitOf(trace) };
       const retryAt = error instanceof NotFetched ? error.retryAt : null;
-      const asked = { headers: request.headers, bodySha256: null, askedAs: request.askedAs };
-      recorder.record({ kind: 'refusal', ...fields }, { retryAt, signal: decision.signal, request: asked });
+      recorder.record({ kind: 'refusal', ...fields }, { retryAt, signal: decision.signal, request });
     } else {
       pending.stop(error);
     }

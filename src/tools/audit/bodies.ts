@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import type { Content } from '../../archive/kept-files.js';
 import { redactionKey } from '../../archive/scrub.js';
-import type { ArchiveRow, ArchiveRun, Spared } from '../../gate/archive-types.js';
+import type { ArchiveRow, ArchiveRun, Spared } from '../../archive/types.js';
 import type { ParsedRobots } from '../../gate/files/robots.js';
 import { AI_TXT, TDMREP } from '../../gate/files/side-file.js';
 import { firstHeader, type HeaderMap } from '../../http/message.js';

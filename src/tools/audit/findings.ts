@@ -1,8 +1,8 @@
 import { LOG } from '../../archive/layout.js';
 import { linesOf } from '../../archive/log.js';
+import type { ArchiveRow, ArchiveRun, Erasure } from '../../archive/types.js';
 import type { Problem } from '../../archive/verify.js';
 import type { View } from '../../archive/view.js';
-import type { ArchiveRow, ArchiveRun, Erasure } from '../../gate/archive-types.js';
 import type { IdentityOptions } from '../../identity/identity.js';
 import type { Reason } from '../../robots/types.js';
 import { counted } from '../../support/text.js';

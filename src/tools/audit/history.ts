@@ -1,5 +1,5 @@
 import { checkFile } from '../../archive/kept-files.js';
-import type { ArchiveRun } from '../../gate/archive-types.js';
+import type { ArchiveRun } from '../../archive/types.js';
 import { RobotsFile } from '../../robots/robots-file.js';
 import { clipped, counted } from '../../support/text.js';
 import type { Audit } from './audit.js';

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { ArchiveRun } from '../../gate/archive-types.js';
+import type { ArchiveRun } from '../../archive/types.js';
 import { VERSION } from '../../identity/identity.js';
 import { clipped, counted } from '../../support/text.js';
 import type { Audit } from './audit.js';

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { type Content, checkFile, filesOf, type KeptFile } from '../../archive/kept-files.js';
-import type { ArchiveRow } from '../../gate/archive-types.js';
+import type { ArchiveRow } from '../../archive/types.js';
 import { ParsedRobots, type RobotsAnswer } from '../../gate/files/robots.js';
 import type { Identity } from '../../identity/identity.js';
 import { oneSpelling, type RobotsRecord } from '../../robots/parse.js';

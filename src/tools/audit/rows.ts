@@ -1,8 +1,8 @@
 import { headersIn } from '../../archive/kept-files.js';
+import type { ArchiveRow, ArchiveRun } from '../../archive/types.js';
 import type { RowFiles } from '../../archive/verify.js';
-import type { ArchiveRow, ArchiveRun } from '../../gate/archive-types.js';
 import { byLists } from '../../gate/authorize.js';
-import { Places } from '../../gate/places.js';
+import { DenyList, Places } from '../../gate/places.js';
 import type { Settings } from '../../gate/settings.js';
 import { hostOf } from '../../pacing/host.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
@@ -26,7 +26,18 @@ export function needsPermission({ kind, url }: ArchiveRow, origin: string): bool
   return kind !== 'robots' && url !== origin + ROBOTS_PATH;
 }
 
-type Lists = Pick<Settings, 'allow' | 'deny'>;
+interface Lists {
+  allow: Places | null;
+  deny: Places;
+}
+
+/** A run is held to its lists as its own release read them. */
+function listsOf({ allow, deny, wildcards }: ArchiveRun): Lists {
+  if (wildcards) return { allow: allow && new Places(allow), deny: new DenyList(deny) };
+  const plain = (entries: readonly string[]): Places =>
+    new Places(entries.map((entry) => entry.replaceAll('*', '%2A').replace(/\$$/, '%24')));
+  return { allow: allow && plain(allow), deny: plain(deny) };
+}
 
 /** Holds a request to its run's own `allow` and `deny`. Both they and the URL may have lost an address. */
 function objectionByLists(row: ArchiveRow, url: URL, lists: Lists, isSideFile: boolean): Objection | null {
@@ -142,7 +153,7 @@ export class RowAuditor {
   }
 
   private listsOf(run: ArchiveRun): Lists {
-    const lists = this.lists.get(run) ?? { allow: run.allow && new Places(run.allow), deny: new Places(run.deny) };
+    const lists = this.lists.get(run) ?? listsOf(run);
     this.lists.set(run, lists);
     return lists;
   }

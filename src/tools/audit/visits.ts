@@ -1,5 +1,5 @@
 import { readRun, runIds, runOf } from '../../archive/runs.js';
-import type { ArchiveRow, ArchiveRun } from '../../gate/archive-types.js';
+import type { ArchiveRow, ArchiveRun } from '../../archive/types.js';
 import { OPTIONS } from '../../gate/option-table.js';
 import type { HeaderMap } from '../../http/message.js';
 import {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { scrubbedSpans } from '../../../src/archive/scrub.js';
 import { answerFor } from '../../../src/gate/files/robots.js';
-import { scrubbedSpans } from '../../../src/gate/scrub.js';
 import { bind, objectionTo } from '../../../src/tools/audit/robots.js';
 
 const ORIGIN = 'https://a.example';

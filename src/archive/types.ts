@@ -1,16 +1,16 @@
 import type { Readable } from 'node:stream';
+import type { ArchiveHandle, NotKept } from '../gate/archive.js';
+import type { RunFacts } from '../gate/stores.js';
+import type { FetchRecord, RobotsSource } from '../gate/types.js';
 import type { BodyDigest } from '../http/body.js';
 import type { HeaderMap } from '../http/message.js';
 import type { Reason, Rule } from '../robots/types.js';
 import type { UsageSignal, Use } from '../signals/types.js';
-import type { FetchRecord, RobotsSource } from './types.js';
 
-// The public types of an archive. They lie with the gate, since its options name them.
+// The public types of an archive.
 
 /** A folder of evidence, from `openArchive`. It holds nothing open, and several gates may share it. */
-export interface Archive {
-  /** The folder's absolute path. */
-  readonly dir: string;
+export interface Archive extends ArchiveHandle {
   /** The gates that wrote to it, oldest first. Rows of format 1 belong to none. */
   runs(): AsyncIterable<ArchiveRun>;
   /** The log, in the order in which requests ended. It throws at a row that was edited. */
@@ -26,7 +26,8 @@ export interface Archive {
    */
   asOf(dateOrRun: Date | string | ArchiveRun): Archive;
   /**
-   * Removes kept bodies and headers, and records that it did. The rows stay, with their URLs and hashes.
+   * Removes kept bodies and headers, and records that it did. The rows stay, with their URLs and hashes. The places
+   * of `match` go on the archive's opt-out list, and no gate that writes to it requests them again.
    * @example await archive.erase({ match: ['example.org/~ann/'], reason: 'the owner asked' })
    */
   erase(options: EraseOptions): Promise<EraseResult>;
@@ -34,12 +35,14 @@ export interface Archive {
 
 /** It needs `match` or `before`. With both, a row must meet both. */
 export interface EraseOptions {
-  /** The places to erase: domains, domains with the start of a path, or whole URLs. */
+  /** The places to erase: domains, domains with a path, or whole URLs. A path stands for whole segments. */
   match?: string | readonly string[] | undefined;
   /** Erases what was requested before this time. A string is an ISO date, and a day counts from its start, in UTC. */
   before?: Date | string | undefined;
   /** Why. It is recorded without addresses. */
   reason?: string | undefined;
+  /** Erases `match` without putting it on the opt-out list. */
+  keepFetching?: boolean | undefined;
   /** Changes nothing, and tells what would go. */
   dryRun?: boolean | undefined;
 }
@@ -52,6 +55,16 @@ export interface EraseResult {
   files: number;
   /** How many files stay, since a row outside the erasure has the same content. */
   sharedFiles: number;
+  /** The entries of `match` that are now on the opt-out list, without their addresses. */
+  optedOut: string[];
+  nearMisses: NearMiss[];
+}
+
+/** The pages that an entry left out because their path only begins with it, as `/contact-sales` does with `/contact`. */
+export interface NearMiss {
+  /** The entry that would cover them, such as `example.org/contact*`. */
+  entry: string;
+  pages: number;
 }
 
 /** The record of one erasure. */
@@ -74,7 +87,7 @@ export interface Spared {
 }
 
 /** Who a gate said it was, and what it promised. The names are those of its options. */
-export interface RunSettings {
+export interface RunSettings extends RunFacts {
   label: string | null;
   userAgent: string;
   /** Null if it was unset or unknown, and so every provider's tokens were obeyed. */
@@ -91,16 +104,12 @@ export interface RunSettings {
   minDelayMs: number;
   /** Null for no limit. */
   maxDelayMs: number | null;
-  /** False only in a run of release 0.2.0, which could turn the back-off off. */
-  backoff: boolean;
   challengeTtlMs: number;
   /** Null for no limit. */
   maxPending: number | null;
   quotas: readonly { origin: string; requests: number; perMs: number }[];
   paceAfterRobots: boolean;
   robotsTtlMs: number;
-  /** Whether it shared its pacing with other gates. */
-  sharedPacer: boolean;
   paceBy: 'host' | 'domain';
   exempt: readonly { origin: string; reason: string }[];
   /** Null if every place was allowed. */
@@ -109,22 +118,15 @@ export interface RunSettings {
   verbatim: readonly string[];
   /** Null unless it signed its requests. */
   signing: { keyId: string; directory: string } | null;
-  /** Null unless `gated-fetch run` wrote it. */
-  command: RunCommand | null;
-}
-
-/** How `gated-fetch run` held its command. */
-export interface RunCommand {
-  /** Without its arguments, which may hold secrets. */
-  program: string;
-  isolated: boolean;
-  /** The hosts that it could reach without the gate. */
-  direct: string[];
 }
 
 /** One gate that wrote to an archive. Times are ISO 8601, in UTC. */
 export interface ArchiveRun extends RunSettings {
   id: string;
+  /** False only in a run of release 0.2.0, which could turn the back-off off. */
+  backoff: boolean;
+  /** False in a run of release 0.3.0 or earlier, which read each entry of its lists as a plain prefix. */
+  wildcards: boolean;
   /** Of gated-fetch. */
   version: string;
   startedAt: string;
@@ -137,12 +139,6 @@ export interface ArchiveRun extends RunSettings {
   /** Null under `redact: false`, and in a run of release 0.2.0, which did not note it. */
   spared: Spared | null;
 }
-
-/**
- * Why a response's body has no file: the site reserved keeping it, it reserved a declared use (`BodyWithheld`),
- * the run kept no bodies, the body had to pass unredacted, or a page came in place of a file such as /ai.txt.
- */
-export type NotKept = 'reserved' | 'withheld' | 'never' | 'verbatim' | 'side-file';
 
 /** One line of the log. Times are ISO 8601, in UTC. */
 export interface ArchiveRow {
