@@ -1,5 +1,6 @@
 import type { Reason, Rule } from '../robots/types.js';
 import type { UsageSignal } from '../signals/types.js';
+import { RECENT_REFUSALS, REFUSAL } from '../support/shared-symbols.js';
 import { clipped, printable } from '../support/text.js';
 import { scrubText } from './scrub.js';
 import type { Decision, RobotsSource } from './types.js';
@@ -9,24 +10,24 @@ import type { Decision, RobotsSource } from './types.js';
 
 const MOST_KEPT = 1000;
 
-/** Shared by every copy of the package, so that ESM and CommonJS entries can be mixed. */
-const RECENT: unique symbol = Symbol.for('gated-fetch.recent-refusals');
-const shared = globalThis as { [RECENT]?: Error[] };
+const shared = globalThis as { [RECENT_REFUSALS]?: Error[] };
 
 export function rememberRefusal(refusal: Error): void {
-  shared[RECENT] ??= [];
-  if (shared[RECENT].unshift(refusal) > MOST_KEPT) shared[RECENT].pop();
+  shared[RECENT_REFUSALS] ??= [];
+  if (shared[RECENT_REFUSALS].unshift(refusal) > MOST_KEPT) shared[RECENT_REFUSALS].pop();
 }
 
 /** The refusal that `copy` was made from. */
 function recallRefusal(copy: object): Error | undefined {
   const { code, message } = copy as NodeJS.ErrnoException;
   if (code !== 'ERR_NOT_FETCHED') return undefined;
-  return shared[RECENT]?.find((refusal) => String(message).endsWith(refusal.message));
+  return shared[RECENT_REFUSALS]?.find((refusal) => String(message).endsWith(refusal.message));
 }
 
-/** Shared by every copy of the package, so that `instanceof` holds across ESM and CommonJS. */
-const NOT_FETCHED: unique symbol = Symbol.for('gated-fetch.NotFetched');
+/** The class of a refusal, whichever build of the package made it. */
+function refusalClassOf(value: unknown): string | undefined {
+  return (value as { [REFUSAL]?: string } | null | undefined)?.[REFUSAL];
+}
 
 /** Why a decision went as it did, in words that are safe to print. */
 export function explain({ reason, group, rule, robots, detail }: Decision): string {
@@ -93,11 +94,11 @@ export class NotFetched extends Error {
   }
 
   static override [Symbol.hasInstance](value: unknown): value is NotFetched {
-    return typeof value === 'object' && value !== null && NOT_FETCHED in value;
+    return refusalClassOf(value) === 'NotFetched';
   }
 }
 
-Object.defineProperty(NotFetched.prototype, NOT_FETCHED, { value: true });
+Object.defineProperty(NotFetched.prototype, REFUSAL, { value: 'NotFetched' });
 
 interface RefusalContext {
   redirects?: readonly string[] | undefined;
@@ -127,8 +128,6 @@ export function findCause<T>(error: unknown, isWanted: (link: unknown) => link i
   return undefined;
 }
 
-const BODY_WITHHELD: unique symbol = Symbol.for('gated-fetch.BodyWithheld');
-
 /**
  * The page was requested, and its own headers or tags reserve a use that was declared in `uses`.
  * The caller gets none of its body, and no archive keeps it.
@@ -156,11 +155,11 @@ export class BodyWithheld extends Error {
   }
 
   static override [Symbol.hasInstance](value: unknown): value is BodyWithheld {
-    return typeof value === 'object' && value !== null && BODY_WITHHELD in value;
+    return refusalClassOf(value) === 'BodyWithheld';
   }
 }
 
-Object.defineProperty(BodyWithheld.prototype, BODY_WITHHELD, { value: true });
+Object.defineProperty(BodyWithheld.prototype, REFUSAL, { value: 'BodyWithheld' });
 
 /** Whether the gate said no, before the request or after it. */
 export function isRefusal(error: unknown): error is NotFetched | BodyWithheld {
@@ -189,8 +188,13 @@ export function cannotGate(what: string, advice = 'Start the program with gated-
   return Object.assign(new Error(message), { code: 'ERR_CANNOT_GATE' });
 }
 
+/** Undefined on Node. */
+export function otherRuntime(): string | undefined {
+  return ['Bun', 'Deno'].find((name) => name in globalThis);
+}
+
 /** Bun and Deno have HTTP clients of their own, which pass over a dispatcher or an agent without a word. */
 export function requireNode(client: string): void {
-  const runtime = ['Bun', 'Deno'].find((name) => name in globalThis);
+  const runtime = otherRuntime();
   if (runtime) throw cannotGate(`requests by ${client} on ${runtime}`, 'Use gatedFetch or gate.fetch');
 }

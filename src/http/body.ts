@@ -1,7 +1,8 @@
 import { createHash, type Hash } from 'node:crypto';
 import { type Duplex, pipeline, Readable, Transform, type TransformCallback } from 'node:stream';
+import { clearTimeout, setTimeout } from 'node:timers';
 import { onAbort, yieldToLoop } from '../support/async.js';
-import { EMPTY, readUpTo } from '../support/bytes.js';
+import { EMPTY, joined, readUpTo } from '../support/bytes.js';
 import type { Body, BodyStream } from './message.js';
 
 /** A promise is rare, and one for every chunk of every page would show in the speed. */
@@ -130,4 +131,39 @@ export function brokenStream(chunks: readonly Uint8Array[], error: Error | null)
     throw error ?? new Error('The body broke off');
   }
   return Readable.from(replay(), { objectMode: false });
+}
+
+/**
+ * Holds a body back until it ends, `isEnough` says so of the bytes that have come, or `longestMs` have passed. It gives
+ * the bytes of a body that has ended, and otherwise a stream from the first byte. It never rejects: the stream of a
+ * body that broke off fails its reader.
+ */
+export function hold(stream: BodyStream, isEnough: (bytes: number) => boolean, longestMs?: number): Promise<Body> {
+  return new Promise((resolve) => {
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    const settle = (body: Body): void => {
+      clearTimeout(timer);
+      stream.off('readable', take).off('end', finish).off('close', fail);
+      resolve(body);
+    };
+    const finish = (): void => settle(joined(chunks));
+    const fail = (): void => settle(brokenStream(chunks, stream.errored));
+    const release = (): void => {
+      settle(stream);
+      for (const chunk of chunks.reverse()) stream.unshift(chunk);
+    };
+    const take = (): void => {
+      while (!isEnough(size + stream.readableLength)) {
+        const chunk: Uint8Array | null = stream.read();
+        if (chunk === null) return;
+        chunks.push(chunk);
+        size += chunk.length;
+      }
+      release();
+    };
+    const timer = longestMs === undefined ? undefined : setTimeout(release, longestMs);
+    if (stream.destroyed) fail();
+    else stream.on('readable', take).on('end', finish).on('close', fail);
+  });
 }

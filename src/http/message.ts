@@ -84,9 +84,22 @@ export function firstHeader(headers: HeaderMap, name: string): string | undefine
   return Array.isArray(value) ? value[0] : value;
 }
 
+/** A response's Content-Length, if it has one. */
+export function statedLength(headers: HeaderMap): number | undefined {
+  const stated = firstHeader(headers, 'content-length');
+  return stated === undefined ? undefined : Number(stated);
+}
+
 /** For a request's headers, whose names may be in any case. */
 export function headerNamed(headers: HeaderMap, lowerCaseName: string): HeaderMap[string] {
   return Object.entries(headers).find(([name]) => name.toLowerCase() === lowerCaseName)?.[1];
+}
+
+/** Gives headers with names in lower case the spellings in `names`, since some servers tell `SOAPAction` from `soapaction`. */
+export function spelledAs(names: readonly string[], headers: HeaderMap): HeaderMap {
+  if (names.length === 0) return headers;
+  const spellings = new Map(names.toReversed().map((name) => [name.toLowerCase(), name]));
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [spellings.get(name) ?? name, value]));
 }
 
 /** Each line of each header, as `Headers` takes them. */

@@ -80,6 +80,11 @@ export class Deadline {
     return stop;
   }
 
+  /** Lets the process exit while the clock runs, until it is next started. */
+  unref(): void {
+    this.ticker?.unref();
+  }
+
   private tick(): void {
     if (--this.ticksLeft === 0) this.onExpiry(new DOMException(`timed out after ${this.ms} ms`, 'TimeoutError'));
   }

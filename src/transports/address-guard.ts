@@ -5,7 +5,6 @@ import type { Agent } from 'undici';
 import type { AddressGuard } from '../gate/settings.js';
 import { NoPermit } from '../pacing/limits.js';
 import { unbracketed } from '../support/url.js';
-import { boundedPools, loadUndici } from './dispatcher.js';
 import type { Dispatch } from './protocol.js';
 import { asDispatcher, asNewer } from './protocol.js';
 
@@ -63,10 +62,9 @@ export function createAddressGuard(kindOf: (address: string) => AddressKind = ad
   };
 
   const openAgent = async (): Promise<Agent> => {
-    const [{ Agent, buildConnector }, factory] = await Promise.all([loadUndici(), boundedPools()]);
-    const connect = buildConnector({ lookup });
-    return new Agent({
-      factory,
+    const { createAgent, createConnector } = await import('./pools.js');
+    const connect = createConnector({ lookup });
+    return createAgent({
       connect: (target, done) => {
         // A socket looks up names only, so an address is checked here.
         const checking = isIP(target.hostname) ? resolve(target.hostname) : Promise.resolve();

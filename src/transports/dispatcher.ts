@@ -1,10 +1,6 @@
 import { type Channel, channel } from 'node:diagnostics_channel';
-import type { Socket } from 'node:net';
-import type { SecureContext } from 'node:tls';
-import { LRUCache } from 'lru-cache';
-import type { Agent, buildConnector, Client, Pool } from 'undici';
+import type { Agent } from 'undici';
 import type { DispatcherLike } from '../gate/options.js';
-import { MOST_HEADER_BYTES } from '../http/message.js';
 import { asDispatcher, type Dispatcher, hiddenField } from './protocol.js';
 
 // The gate's own undici dispatcher, and how `register` knows what a gate sends.
@@ -42,50 +38,6 @@ export function installedDispatcher(): Dispatcher | undefined {
   return undefined;
 }
 
-/** It takes longer to load than all the rest, so it waits for the first request. Under the bare name, Bun has a stand-in. */
-export function loadUndici(): Promise<typeof import('undici')> {
-  return import('undici/index.js');
-}
-
-const MOST_IDLE_CONNECTIONS = 256;
-
-/**
- * A `factory` for an agent, whose pools close the connections that have been idle longest. undici keeps each one
- * for as long as its server allows, which on a wide crawl uses up the process's descriptors.
- */
-export async function boundedPools(): Promise<(origin: string | URL, options: object) => Pool> {
-  const [undici, { createSecureContext }] = await Promise.all([loadUndici(), import('node:tls')]);
-  const idle = new LRUCache<Client, Socket>({
-    max: MOST_IDLE_CONNECTIONS,
-    dispose: (socket, client, reason) => {
-      // It may have been given a request since, and is then listed again when that is done.
-      if (reason === 'evict' && client.stats.size === 0) socket.destroy();
-    },
-  });
-
-  const createClient = (origin: URL, options: object): Client => {
-    const { connect: open } = options as { connect: buildConnector.connector };
-    let socket: Socket | null = null;
-    const connect: buildConnector.connector = (target, done) =>
-      open(target, (...result) => {
-        socket = result[1];
-        done(...result);
-      });
-    const client = new undici.Client(origin, { ...options, connect });
-    client.on('drain', () => socket && !socket.destroyed && idle.set(client, socket));
-    client.on('disconnect', () => idle.delete(client));
-    return client;
-  };
-
-  // Left to itself, Node sets TLS up anew for each connection, which shows in the speed of a cold crawl.
-  let secureContext: SecureContext | undefined;
-  return (origin, options) => {
-    if (String(origin).startsWith('https:')) secureContext ??= createSecureContext();
-    const { connect = { secureContext } } = options as Pool.Options;
-    return new undici.Pool(origin, { ...options, connect, factory: createClient, maxHeaderSize: MOST_HEADER_BYTES });
-  };
-}
-
 /** The way out for a gate's requests that bring no dispatcher of their own. */
 export class DefaultDispatcher {
   private readonly supplied: DispatcherLike | null;
@@ -99,7 +51,7 @@ export class DefaultDispatcher {
     if (this.supplied) return asDispatcher(this.supplied);
     const installed = installedDispatcher();
     if (installed) return installed;
-    this.loading ??= loadUndici().then(async ({ Agent }) => new Agent({ factory: await boundedPools() }));
+    this.loading ??= import('./pools.js').then(({ createAgent }) => createAgent());
     return asDispatcher(await this.loading);
   }
 

@@ -2,7 +2,6 @@ import { BlockList, isIP } from 'node:net';
 import type { Dispatcher } from 'undici';
 import type { Environment } from '../gate/environment.js';
 import { tryUrl, unbracketed } from '../support/url.js';
-import { boundedPools, loadUndici } from './dispatcher.js';
 
 // The proxy variables, read as curl reads them.
 
@@ -63,7 +62,11 @@ export async function proxyFromEnvironment(env: Environment): Promise<Dispatcher
   const httpsProxy = proxyIn(env, 'https_proxy', 'all_proxy') ?? httpProxy;
   if (!httpsProxy) return undefined;
   const noProxy = env.no_proxy || env.NO_PROXY || '';
-  const [{ Agent, ProxyAgent }, factory] = await Promise.all([loadUndici(), boundedPools()]);
+  const [{ Agent, ProxyAgent }, { boundedPools }] = await Promise.all([
+    import('./undici-parts.js'),
+    import('./pools.js'),
+  ]);
+  const factory = boundedPools();
   return new Agent({
     factory: (origin, options) => {
       const { protocol, hostname } = new URL(origin);

@@ -10,11 +10,13 @@ import { PassThrough, type Readable } from 'node:stream';
 import {
   type GateRequest,
   type GateResponse,
+  headerNamed,
   MOST_HEADER_BYTES,
   type OnSent,
   type Transport,
 } from '../http/message.js';
 import { onAbort } from '../support/async.js';
+import { ADMITTED } from '../support/shared-symbols.js';
 import { pathAndQuery } from '../support/url.js';
 import { announce } from './dispatcher.js';
 
@@ -26,9 +28,6 @@ export function beforeWrite(request: ClientRequest, onSent: OnSent): void {
     else ready();
   });
 }
-
-/** On the options of a request that a gate has let pass. It is shared, so that ESM and CommonJS entries can be mixed. */
-export const ADMITTED: unique symbol = Symbol.for('gated-fetch.admitted');
 
 /** These belong to the caller's request, which has ended at the gate. */
 const NOT_PASSED_ON = { auth: undefined, signal: undefined, timeout: undefined, setHost: false, href: undefined };
@@ -52,7 +51,8 @@ export function nodeTransport(
         ...request.headers,
         ...(options.headers as object),
       };
-      if (body && headers['content-length'] === undefined) headers['transfer-encoding'] = 'chunked';
+      if (body && headerNamed(request.headers, 'content-length') === undefined)
+        headers['transfer-encoding'] = 'chunked';
       announce(headers['user-agent'], options.path as string);
       const admitted = {
         ...options,
@@ -87,7 +87,7 @@ export function nodeTransport(
 }
 
 /** The response's half of a stream. Node ends a stream that the site has cancelled as if its body were whole. */
-function bodyOf(stream: ClientHttp2Stream): Readable {
+function responseBodyOf(stream: ClientHttp2Stream): Readable {
   const body = new PassThrough().on('close', () => stream.destroy());
   const settle = (): void => {
     if (body.writableEnded) return;
@@ -118,7 +118,7 @@ export function http2Transport(session: () => ClientHttp2Session): Transport {
           resolve({
             status: status as number,
             headers: Object.fromEntries(Object.entries(fields)) as never,
-            body: bodyOf(stream),
+            body: responseBodyOf(stream),
           });
         });
       (body as Readable | undefined)?.pipe(stream);

@@ -1,38 +1,31 @@
 import { type Duplex, Readable } from 'node:stream';
 import type { Gatekeeper } from '../gate/gatekeeper.js';
 import {
-  type Body,
-  type BodyStream,
-  firstHeader,
   type GateRequest,
   type GateResponse,
   type HeaderMap,
   LocalError,
   type OnSent,
   type ResponseHead,
+  statedLength,
   type Transport,
   withoutStale,
 } from '../http/message.js';
 import { afterReadySockets, onAbort } from '../support/async.js';
 import { joined } from '../support/bytes.js';
+import { ADMITTED, GATED } from '../support/shared-symbols.js';
 import { pathAndQuery } from '../support/url.js';
 import { announce } from './dispatcher.js';
 import { BilingualHandler, type Controller, type Dispatch, type DispatchOptions, type Progress } from './protocol.js';
 
 // One gate can lie under another, or under itself: a gated global dispatcher is under every `gate.fetch`.
-// The symbols that sort this out are shared, so that ESM and CommonJS entries can be mixed.
-
-/** On a dispatcher that has a gate in it: which, and whether that is the program's or the one that `register` adds. */
-export const GATED: unique symbol = Symbol.for('gated-fetch.gated');
-
-/** On a request's options, which interceptors copy whole: who has admitted it. */
-export const SENDER: unique symbol = Symbol.for('gated-fetch.sender');
+// `GATED` on a dispatcher says which gate is in it, and `ADMITTED` on a request's options says which let it pass.
 
 /** The sender of any gate's request for robots.txt or a side file, which no gate under it may hold up or redact. */
 export const SIDE_FILE = 'side file';
 
 type Sender = Gatekeeper | typeof SIDE_FILE;
-export type OutgoingOptions = DispatchOptions & { [SENDER]?: Sender };
+export type OutgoingOptions = DispatchOptions & { [ADMITTED]?: Sender };
 
 type GateOwner = 'program' | 'register';
 
@@ -63,66 +56,45 @@ export function outgoing(
 ): OutgoingOptions {
   announce(headers['user-agent'], options.path);
   // On Node 20, a spread with more fields makes a new shape each time, which slows all that read it.
-  return Object.assign({}, options, { headers, body, maxRedirections: 0, [SENDER]: sender });
+  return Object.assign({}, options, { headers, body, maxRedirections: 0, [ADMITTED]: sender });
 }
 
 /** Room for a whole page, so that one read from the socket seldom has to pause. */
 const BUFFER_BYTES = 256 * 1024;
 
-/** A body as a dispatcher hands it over. It gets a stream only if it needs one, since most come whole with their head. */
-class IncomingBody {
+/** A body as a dispatcher hands it over. Reading it resumes the connection, and destroying it hangs up. */
+class IncomingBody extends Readable {
+  complete = false;
   /** Null once there is nothing left to stop. */
   private controller: Controller | null;
-  private readonly chunks: Uint8Array[] = [];
-  private heldBytes = 0;
-  private opened: BodyStream | null = null;
 
   constructor(controller: Controller) {
+    super({ highWaterMark: BUFFER_BYTES });
     this.controller = controller;
   }
 
-  /** Its bytes if all have come, and else a stream. */
-  take(): Body {
-    return this.controller || this.opened ? this.stream() : joined(this.chunks);
-  }
-
-  push(chunk: Uint8Array): void {
-    if (!this.opened && this.heldBytes + chunk.length < BUFFER_BYTES) {
-      this.chunks.push(chunk);
-      this.heldBytes += chunk.length;
-    } else if (!this.stream().push(chunk)) {
-      this.controller?.pause();
-    }
-  }
-
-  end(): void {
+  finish(): void {
     this.controller = null;
-    if (!this.opened) return;
-    this.opened.complete = true;
-    this.opened.push(null);
+    this.complete = true;
+    this.push(null);
   }
 
   fail(error: Error): void {
-    const stream = this.stream();
     this.controller = null;
     // The caller first gets what came before the error, as it would without the gate.
     void afterReadySockets()
       .then(afterReadySockets)
       .then(afterReadySockets)
-      .then(() => stream.destroy(error));
+      .then(() => this.destroy(error));
   }
 
-  private stream(): BodyStream {
-    this.opened ??= new Readable({
-      highWaterMark: BUFFER_BYTES,
-      read: () => this.controller?.resume(),
-      destroy: (error, done) => {
-        this.controller?.abort(error ?? new DOMException('The body is not needed', 'AbortError'));
-        done(error);
-      },
-    });
-    for (const chunk of this.chunks.splice(0)) this.opened.push(chunk);
-    return this.opened;
+  override _read(): void {
+    this.controller?.resume();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.controller?.abort(error ?? new DOMException('The body is not needed', 'AbortError'));
+    done(error);
   }
 }
 
@@ -164,9 +136,12 @@ class ResponseHandler extends BilingualHandler {
   private readonly stopListening: () => void;
   private controller: Controller | null = null;
   private response: GateResponse | null = null;
-  // Held apart from the response, in which the steps replace them.
+  /** Kept apart from the response, in which the steps replace the headers. */
   private head: ResponseHead | null = null;
-  private body: IncomingBody | null = null;
+  /** The chunks that came with the head. Most bodies end there, and never need a stream. */
+  private readonly early: Uint8Array[] = [];
+  private stream: IncomingBody | null = null;
+  private hasEnded = false;
   private bodyBegun = false;
   private receivedBytes = 0;
 
@@ -214,35 +189,47 @@ class ResponseHandler extends BilingualHandler {
   onResponseStart(controller: Controller, status: number, headers: HeaderMap, statusText = ''): void {
     if (status < 200) return void this.listener.onInformation?.(status, headers, statusText);
     this.stopListening();
-    const body = new IncomingBody(controller);
     const response: GateResponse = { status, statusText, headers, body: null };
-    this.body = body;
+    this.controller = controller;
     this.head = { status, headers };
     this.response = response;
     // By then the dispatcher has parsed all that came with the head.
-    queueMicrotask(() => this.resolve(Object.assign(response, { body: body.take() })));
+    queueMicrotask(() => {
+      response.body = this.hasEnded && !this.stream ? joined(this.early) : this.openStream();
+      this.resolve(response);
+    });
   }
 
-  onResponseData(_controller: Controller, chunk: Uint8Array): void {
+  onResponseData(controller: Controller, chunk: Uint8Array): void {
     this.receivedBytes += chunk.length;
-    this.body?.push(chunk);
+    if (!this.stream && this.receivedBytes < BUFFER_BYTES) return void this.early.push(chunk);
+    if (this.openStream().push(chunk)) return;
+    // Paused on the last byte, undici would not see the response end, and would fail it when the server hangs up.
+    if (this.receivedBytes !== statedLength(this.head?.headers ?? {})) controller.pause();
   }
 
-  onResponseEnd(_controller: Controller, trailers: HeaderMap): void {
-    const { response, body } = this;
-    if (!response || !body) return void this.reject(new LocalError('The dispatcher ended a request with no response'));
+  onResponseEnd(controller: Controller, trailers: HeaderMap): void {
+    const { response, head } = this;
+    if (!response || !head) return void this.reject(new LocalError('The dispatcher ended a request with no response'));
     response.trailers = trailers;
-    const error = this.listener.checkLength?.(this.head as ResponseHead, this.receivedBytes);
-    if (error) body.fail(error);
-    else body.end();
+    const error = this.listener.checkLength?.(head, this.receivedBytes);
+    if (error) return void this.onResponseError(controller, error);
+    this.hasEnded = true;
+    this.stream?.finish();
   }
 
   onResponseError(_controller: Controller | undefined, error: Error): void {
     this.stopListening();
-    if (this.body) return void this.body.fail(error);
+    if (this.response) return void this.openStream().fail(error);
     const response = responseIn(error);
     if (response) this.resolve(response);
     else this.reject(error);
+  }
+
+  private openStream(): IncomingBody {
+    this.stream ??= new IncomingBody(this.controller as Controller);
+    for (const chunk of this.early.splice(0)) this.stream.push(chunk);
+    return this.stream;
   }
 }
 
@@ -273,8 +260,8 @@ export function undiciTransport(
 
 const ALTERED = 'an interceptor under the gate, such as dump(), drops or changes the body; compose it after the gate';
 
-/** `interceptors.dump()` leaves no trace on a chunked body, but it throws for this size before it sends. */
-const trippingDump: Addressing = (request) => ({ ...byUrl(request), dumpMaxSize: 0 });
+/** `interceptors.dump()` leaves no trace on a chunked body, but an invalid option makes it throw before it sends. */
+const withInvalidDumpSize: Addressing = (request) => ({ ...byUrl(request), dumpMaxSize: 0 });
 
 function isDumpError(error: unknown): boolean {
   const { code, message = '' } = (error ?? {}) as NodeJS.ErrnoException;
@@ -282,14 +269,16 @@ function isDumpError(error: unknown): boolean {
 }
 
 function checkLength({ status, headers }: ResponseHead, bytes: number): Error | undefined {
-  const length = firstHeader(headers, 'content-length');
-  return status >= 300 || length === undefined || Number(length) === bytes ? undefined : new LocalError(ALTERED);
+  const length = statedLength(headers);
+  return status >= 300 || length === undefined || length === bytes ? undefined : new LocalError(ALTERED);
 }
 
 /** The way robots.txt and the side files travel through an undici dispatcher. */
 export function sideTransport(dispatch: Dispatch): Transport {
   return (request, signal, onSent) =>
-    undiciTransport(dispatch, SIDE_FILE, trippingDump, { checkLength })(request, signal, onSent).catch((error) => {
-      throw isDumpError(error) ? new LocalError(ALTERED) : error;
-    });
+    undiciTransport(dispatch, SIDE_FILE, withInvalidDumpSize, { checkLength })(request, signal, onSent).catch(
+      (error) => {
+        throw isDumpError(error) ? new LocalError(ALTERED) : error;
+      },
+    );
 }

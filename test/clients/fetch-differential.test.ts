@@ -25,6 +25,13 @@ async function abortedAfterHead(fetch, url) {
   return new Response(await response.text());
 }
 
+async function closedByAbort(fetch, url) {
+  const controller = new AbortController();
+  const reader = (await fetch(url, { signal: controller.signal })).body.getReader();
+  controller.abort();
+  return new Response(await reader.closed);
+}
+
 const CALLS = {
   'a string': (fetch, url) => fetch(url('/a?b=1#c')),
   'a URL': (fetch, url) => fetch(new URL(url('/é ü'))),
@@ -98,6 +105,23 @@ const CALLS = {
     const parts = [await reader.read(new Uint8Array(9)), await reader.read(new Uint8Array(9))];
     return new Response(parts.map(({ value, done }) => `${value} ${done}`).join());
   },
+  'a frozen init with a signal': (fetch, url) =>
+    fetch(url('/a'), Object.freeze({ method: 'PUT', signal: new AbortController().signal })),
+  'an init that inherits its fields': (fetch, url) => fetch(url('/a'), Object.create(post('x'))),
+  'an abort while the reader is idle': (fetch, url) => closedByAbort(fetch, url('/endless')),
+  'an abort while the reader of a small body is idle': (fetch, url) => closedByAbort(fetch, url('/a')),
+  'an upload whose signal is already aborted': async (fetch, url) => {
+    const reasons = [];
+    const body = new ReadableStream({ cancel: (reason) => void reasons.push(reason) });
+    await fetch(url('/a'), { ...post(body), signal: AbortSignal.abort('late') }).catch((error) => reasons.push(error));
+    return Response.json(reasons);
+  },
+  ...Object.fromEntries(
+    ['set', 'append', 'delete'].map((method) => [
+      `headers.${method} on a clone`,
+      async (fetch, url) => new Response((await fetch(url('/a'))).clone().headers[method]('date', '1')),
+    ]),
+  ),
   'a GET with a body': (fetch, url) => fetch(url('/a'), { body: 'x' }),
 };
 

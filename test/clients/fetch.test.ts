@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createSecureServer } from 'node:http2';
 import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
 import { HttpResponse, http } from 'msw';
 import { setupServer } from 'msw/node';
 import { createFetch } from 'ofetch';
 import { Agent, interceptors, MockAgent, ProxyAgent } from 'undici';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { asNotFetched, createGate } from '../../src/index.js';
 import { openGate, refusalOf } from '../support/gate.js';
-import { runModule } from '../support/process.js';
+import { ROOT, runModule } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
 import { redirect, reply, startSite } from '../support/site.js';
 
@@ -177,6 +179,21 @@ describe('routes', () => {
     expect(site.paths()).toEqual(['/robots.txt', '/a']);
   });
 
+  test('a server that speaks only HTTP/2 is reached', async () => {
+    const seen = [];
+    const server = createSecureServer(tls, ({ url, httpVersion }, response) => {
+      seen.push(`${httpVersion} ${url}`);
+      response.end(url === '/robots.txt' ? ROBOTS : 'by wren@example.org');
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const program = `import { createGate } from 'gated-fetch';
+      const gate = createGate({ minDelayMs: 0 });
+      console.log(await (await gate.fetch('https://127.0.0.1:${server.address().port}/a')).text());`;
+    const { stdout } = await runModule(program, { env: { NODE_EXTRA_CA_CERTS: `${ROOT}/fixtures/tls/cert.pem` } });
+    expect([stdout, seen]).toEqual(['by email-withheld\n', ['2.0 /robots.txt', '2.0 /a']]);
+  });
+
   test.each(['gate', 'request'])("robots.txt goes through the %s's proxy", async (owner) => {
     const site = await startSite({ '/robots.txt': ROBOTS, '/a': redirect('/private') });
     const unused = await startSite();
@@ -234,12 +251,67 @@ describe('routes', () => {
 
 test.each([
   ['/relative', undefined, '"/relative"'],
+  ['http://ann:secret@127.0.0.1/', undefined, 'includes credentials'],
   ['http://127.0.0.1/', { dispatcher: {} }, 'init.dispatcher'],
   ['http://127.0.0.1/', { signal: {} }, 'init.signal'],
 ])('bad input is a TypeError that names it: %s %j', async (url, init, name) => {
   const request = openGate().fetch(url, init);
   await expect(request).rejects.toThrow(TypeError);
   await expect(request).rejects.toThrow(name);
+});
+
+test.each([
+  ['an object', (url, headers) => [url, { headers }]],
+  ['pairs', (url, headers) => [url, { headers: Object.entries(headers) }]],
+  ['a Headers', (url, headers) => [url, { headers: new Headers(headers) }]],
+  ['a Request', (url, headers) => [new Request(url, { headers })]],
+])("a header's name is sent as it was written in %s, after a redirect too", async (_name, call) => {
+  const site = await startSite({
+    '/a': redirect('/b'),
+    '/b': ({ rawHeaders }, reply) => reply.end(String(rawHeaders)),
+  });
+  const response = await openGate().fetch(...call(site.url('/a'), { SOAPAction: 'x-api-key: 1', 'X-API-Key': '2' }));
+  expect((await response.text()).split(',')).toEqual(expect.arrayContaining(['SOAPAction', 'X-API-Key']));
+});
+
+describe("the program's process", () => {
+  test.each([
+    ['gate.check', 'await createGate().check(url)'],
+    ['the entry for undici', "await import('gated-fetch/undici')"],
+  ])('has no global dispatcher of ours after %s', async (_name, first) => {
+    const site = await startSite();
+    const { stdout, stderr } = await runModule(`
+      import { createGate } from 'gated-fetch';
+      const url = '${site.url('/a')}';
+      ${first};
+      const dispatcher = globalThis[Symbol.for('undici.globalDispatcher.1')];
+      const response = await fetch(url, { method: 'POST', body: 'x', headers: { 'content-length': '1' } });
+      const { Agent } = await import('undici');
+      console.log(await response.text(), dispatcher instanceof Agent);`);
+    expect(stdout, stderr).toBe('ok false\n');
+  });
+
+  test('exits with a body unread, though timeoutMs is far off', async () => {
+    const site = await startSite({ '/': 'High water at 06:12.\n'.repeat(200_000) });
+    const { stdout, code } = await runModule(`
+      import { createGate } from 'gated-fetch';
+      console.log((await createGate({ timeoutMs: 3_600_000 }).fetch('${site.origin}')).status);`);
+    expect([stdout, code]).toEqual(['200\n', 0]);
+  });
+
+  test('may have subclasses in the place of Request and Response, as @hono/node-server puts there', async () => {
+    const site = await startSite({ '/': reply(200, '{}', { 'content-type': 'application/json' }) });
+    const request = new Request(site.origin, { method: 'PUT' });
+    const unused = () => expect.unreachable();
+    vi.stubGlobal('Request', class extends Request {});
+    vi.stubGlobal('Response', Object.setPrototypeOf(unused, Response));
+    onTestFinished(() => void vi.unstubAllGlobals());
+    const response = await openGate().fetch(request);
+    expect([response.clone().headers.get('content-type'), site.received[1].method]).toEqual([
+      'application/json',
+      'PUT',
+    ]);
+  });
 });
 
 test('a gate is closed at the end of `await using`', async () => {

@@ -2,11 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
-import { expect, test, vi } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { gateAgents } from '../../src/clients/http/index.js';
 import { asNotFetched } from '../../src/index.js';
 import { openGate, recordingGate, refusalOf } from '../support/gate.js';
+import { makeFolder } from '../support/process.js';
 import { startProxy as startUpstream } from '../support/proxy.js';
 import { hang, redirect, reply, startSite } from '../support/site.js';
 import { loopbackOnly, ROBOTS, TLS } from './proxy/support.js';
@@ -111,4 +114,49 @@ test('under publicOnly a private address is refused, and so is a request that sa
   for (const options of [{ localAddress: '127.0.0.1' }, { path: 'http://site.test/page' }])
     await expect(responseTo(send(agents, site.url('/page'), options))).rejects.toThrow('hides the address');
   expect(site.paths()).toEqual([]);
+});
+
+describe('after a redirect to the other protocol', () => {
+  const { addRequest } = http.Agent.prototype;
+  const isPatched = () => http.Agent.prototype.addRequest !== addRequest;
+
+  async function start() {
+    const target = await startSite({ '/there': 'ada@example.org' });
+    const site = await startSite({ '/': redirect(target.url('/there')) }, TLS);
+    const gate = openGate();
+    const agents = gateAgents(gate);
+    return { gate, agents, there: target.url('/there'), request: send(agents, site.url('/'), { ca: TLS.cert }) };
+  }
+
+  test.each(['neither agent', 'the other agent'])('a library that follows with %s is gated', async (given) => {
+    const { agents, there, request } = await start();
+    const followed = new Promise((resolve) => {
+      request.on('response', async (response) => {
+        await text(response);
+        await sleep(5);
+        resolve(responseTo(send(given === 'neither agent' ? {} : agents, there)));
+      });
+    });
+    expect([await text(await followed), isPatched()]).toEqual(['email-withheld', false]);
+  });
+
+  test("the program's own request for that URL is left alone, and close() leaves no patch", async () => {
+    const { gate, there, request } = await start();
+    (await responseTo(request)).resume();
+    expect(await text(await responseTo(send({}, there)))).toBe('ada@example.org');
+    await gate.close();
+    expect([await text(await responseTo(send({}, there))), isPatched()]).toEqual(['ada@example.org', false]);
+  });
+});
+
+test("a Unix socket's robots.txt counts for that socket alone", async () => {
+  const [folder, agents] = [makeFolder(), gateAgents(openGate())];
+  const get = async (name, robots) => {
+    const server = http.createServer(({ url }, response) => response.end(url === '/robots.txt' ? robots : 'ok'));
+    await once(server.listen(join(folder, name)), 'listening');
+    onTestFinished(() => void server.close());
+    return text(await responseTo(send(agents, 'http://localhost/private', { socketPath: join(folder, name) })));
+  };
+  expect(await get('open', '')).toBe('ok');
+  expect((await refusalOf(get('closed', ROBOTS))).reason).toBe('disallowed');
 });

@@ -90,11 +90,36 @@ const SCENARIOS = {
 
   'unreadable robots.txt': async (open) => {
     const { send } = await open();
-    for (const answer of [reply(500), reply(429), (request) => request.socket.destroy(), redirect('/robots.txt')]) {
+    for (const answer of [reply(500), reply(429), redirect('/robots.txt')]) {
       const site = await startSite({ '/robots.txt': answer });
       await expect(send(site.url('/a'))).rejects.toMatchObject(refusal({ reason: 'robots-unreachable' }));
       expect(site.pageRequests()).toEqual([]);
     }
+  },
+
+  'a reset at first contact, which is the cause and closes the site for a second': async (open) => {
+    const site = await startSite({ '/robots.txt': (request) => request.socket.destroy() });
+    const { send } = await open();
+    const error = await send(site.url('/a')).catch((caught) => caught);
+    expect(error).toMatchObject(refusal({ reason: 'robots-unreachable', cause: expect.anything() }));
+    expect(new Date(error.retryAt) - Date.now()).toBeLessThanOrEqual(1000);
+    expect(site.pageRequests()).toEqual([]);
+  },
+
+  "a staging server's robots.txt, under the real site's name": async (open) => {
+    const [staging, real] = [await startSite(), await startSite({ '/robots.txt': ROBOTS })];
+    const { send } = await open();
+    await send(staging.url('/private'), { headers: { host: new URL(real.origin).host } });
+    await expect(send(real.url('/private'))).rejects.toMatchObject(refusal({ reason: 'disallowed' }));
+    expect(real.paths()).toEqual(['/robots.txt']);
+  },
+
+  'the names of headers, as they were written': async (open) => {
+    const site = await startSite({ '/': ({ rawHeaders }, response) => response.end(String(rawHeaders)) });
+    const { send } = await open();
+    const headers = { SOAPAction: 'a', 'X-API-Key': 'b', 'Content-Length': '1' };
+    const { text } = await send(site.url('/'), { method: 'POST', headers, body: 'x' });
+    expect(text.split(',')).toEqual(expect.arrayContaining(['SOAPAction', 'X-API-Key']));
   },
 
   'a robots.txt that is moved and compressed': async (open) => {
@@ -120,7 +145,7 @@ const SCENARIOS = {
     }
     expect((await send(site.url('/large'))).text === `${REDACTED}\n`.repeat(10_000)).toBe(true);
     expect(await send(site.url('/200'), { method: 'HEAD' })).toEqual({ status: 200, text: '' });
-    await expect(send(site.url('/odd'))).rejects.toBeDefined();
+    await expect(send(site.url('/odd'))).rejects.toMatchObject({ code: 'ERR_UNDECODABLE_BODY' });
   },
 
   'aborts while waiting for robots.txt, for a turn and for the server': async (open) => {

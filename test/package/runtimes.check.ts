@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { makeFolder, ROOT, run } from '../support/process.js';
-import { redirect, reply, startSite } from '../support/site.js';
+import { hang, redirect, reply, startSite } from '../support/site.js';
 import { TLS } from '../support/tls.js';
 import { pack, succeed } from './support.js';
 
@@ -12,6 +12,7 @@ import { pack, succeed } from './support.js';
 const JOB = `
   import { createGate, gatedFetch } from 'gated-fetch';
   const show = (request) => request.then((response) => response.text(), (error) => error.reason ?? String(error.cause ?? error));
+  const endless = () => new ReadableStream({ start: (controller) => controller.enqueue(new Uint8Array([120])) });
   export async function job(origin) {
     const headers = { accept: 'text/html' };
     const training = createGate({ uses: ['ai-train'], minDelayMs: 0 });
@@ -23,10 +24,24 @@ const JOB = `
       await show(gatedFetch(origin + '/large')).then((text) => text === 'by email-withheld\\n'.repeat(50000)),
       await training.fetch(origin + '/reserved').catch((error) => error.code),
       (await gatedFetch(origin + '/999')).status,
+      await gatedFetch(origin.replace('//', '//ann:secret@')).catch((error) => error.name),
+      (await (await gatedFetch(origin + '/open')).body.getReader({ mode: 'byob' }).read(new Uint8Array(2))).value.length,
+      // The upload never ends, so only one that is streamed gets its answer.
+      await show(gatedFetch(new Request(origin + '/upload', { method: 'POST', duplex: 'half', body: endless() }))),
     ];
   }`;
 
-const RESULT = ['true,/open,by email-withheld', 'disallowed', 'by email-withheld', true, 'ERR_BODY_WITHHELD', 999];
+const RESULT = [
+  'true,/open,by email-withheld',
+  'disallowed',
+  'by email-withheld',
+  true,
+  'ERR_BODY_WITHHELD',
+  999,
+  'TypeError',
+  2,
+  'begun',
+];
 const REQUESTS = [
   '/robots.txt',
   '/to-open',
@@ -40,6 +55,8 @@ const REQUESTS = [
   '/ai.txt',
   '/reserved',
   '/999',
+  '/open',
+  '/upload',
 ];
 
 /** What another runtime cannot gate must fail, and what it can must not request the page. */
@@ -102,9 +119,13 @@ async function startJobSite() {
       '/large': 'by wren@example.org\n'.repeat(50_000),
       '/reserved': reply(200, '<meta name="robots" content="noai">', { 'content-type': 'text/html' }),
       '/999': reply(999),
+      '/upload': hang,
     },
     tls,
   );
+  site.server.on('request', (request, response) => {
+    if (request.url === '/upload') response.writeHead(200, { connection: 'close' }).end('begun');
+  });
   // The archive's code is loaded at the first request, so it shows that a bundle has kept it.
   const stores = { GATED_FETCH_ARCHIVE: makeFolder(), GATED_FETCH_MIN_DELAY: '0' };
   return { site, env: { ...QUIET, ...stores, SITE: site.origin, NODE_EXTRA_CA_CERTS: ca, DENO_CERT: ca } };

@@ -9,9 +9,10 @@ import { isRedirect } from '../../http/redirects.js';
 import { onAbort } from '../../support/async.js';
 import { EMPTY } from '../../support/bytes.js';
 import { MAX_TIMER_MS } from '../../support/expect.js';
+import { ADMITTED } from '../../support/shared-symbols.js';
 import { pathAndQuery } from '../../support/url.js';
 import { announce } from '../../transports/dispatcher.js';
-import { ADMITTED, beforeWrite, withoutCookies } from '../../transports/node.js';
+import { beforeWrite, withoutCookies } from '../../transports/node.js';
 import { sendWithHost } from '../virtual-host.js';
 import {
   abortWhileWaiting,
@@ -51,9 +52,9 @@ function requestOnce({ transport }: Config, options: RequestOptions, onResponse:
 }
 
 /** A stream that axios, and a caller who asked for one, can take for the message itself. */
-function standIn(message: IncomingMessage, { status, statusText, headers, body }: GateResponse): Readable {
+function messageLike(message: IncomingMessage, { status, statusText, headers, body }: GateResponse): Readable {
   const source = toStream(body ?? EMPTY);
-  // Not `pipeline`, which would abort the stand-in's `req` and leave the stream itself open.
+  // Not `pipeline`, which would abort the new stream's `req` and leave the stream itself open.
   const stream = source.pipe(new PassThrough()).on('close', () => source.destroy());
   finished(source, { writable: false }, (error) => {
     if (error?.code === 'ECONNRESET') stream.emit('aborted');
@@ -97,7 +98,7 @@ class HttpCall {
         // The steps take a moment, and axios ignores a response whose connection has ended meanwhile.
         const { destroyed } = request;
         request.destroyed = false;
-        pass(response.body === message && !message.destroyed ? message : standIn(message, response));
+        pass(response.body === message && !message.destroyed ? message : messageLike(message, response));
         request.destroyed ||= destroyed;
       };
       const { statusCode: status = 0, headers, headersDistinct: headerLines } = message;
@@ -304,6 +305,7 @@ export async function sendHop({ keeper, adapter }: Channel, hop: Hop, options: H
   const client = {
     transport,
     sideTransport: adapterTransport(adapter, config),
+    server: config.socketPath ?? undefined,
     controller,
     skipsBody: follows ? isRedirect : undefined,
   };

@@ -5,8 +5,8 @@ import type { Gate } from '../../gate/types.js';
 import { followRedirects, RedirectError } from '../../http/redirects.js';
 import { Deadline } from '../../support/async.js';
 import { invalid } from '../../support/expect.js';
+import { DEADLINE } from '../../support/shared-symbols.js';
 import { isHttp } from '../../support/url.js';
-import { DEADLINE } from '../fetch/fetch.js';
 import {
   abortWhileWaiting,
   builtInName,

@@ -1,19 +1,24 @@
 import { isUtf8 } from 'node:buffer';
+import { Readable } from 'node:stream';
+import { inspect } from 'node:util';
+import { otherRuntime } from '../../gate/errors.js';
 import { aDispatcher } from '../../gate/option-table.js';
 import type { DispatcherLike } from '../../gate/options.js';
+import { hold } from '../../http/body.js';
 import type { GateRequest, HeaderMap, ResponseHead } from '../../http/message.js';
-import { withoutHeaders } from '../../http/message.js';
+import { spelledAs, withoutHeaders } from '../../http/message.js';
 import { locationOf, turnsIntoGet } from '../../http/redirects.js';
 import { aSignal, invalid } from '../../support/expect.js';
-import { isHttp, tryUrl, wireUrl } from '../../support/url.js';
+import { isHttp, wireUrl } from '../../support/url.js';
 import { hiddenField } from '../../transports/protocol.js';
+import { platformClass } from './response.js';
 
 // The arguments of `fetch`, and the requests that the Fetch standard makes of them, from one hop to the next.
 
 export type FetchInput = Parameters<typeof fetch>[0];
 
 /** A stream can be sent only once. */
-type RequestBody = string | Uint8Array | Blob | ReadableStream;
+type RequestBody = string | Uint8Array | Blob | ReadableStream | Readable;
 
 /** What a redirect can change. Header names are in lower case. */
 export interface Hop {
@@ -33,6 +38,8 @@ export interface FetchCall {
   request: Request | null;
   /** `init.body`, which can often be sent as it is. */
   givenBody: unknown;
+  /** The names of the caller's headers as they were written. */
+  headerNames: readonly string[];
   signal: AbortSignal | undefined;
   dispatcher: DispatcherLike | undefined;
 }
@@ -41,41 +48,66 @@ export interface FetchCall {
 const requestsBySignal = new WeakMap<AbortSignal, Request>();
 
 /** Making a `Request` is a tenth of a small page's cost, so it is left out where it would hold nothing. */
-function isBare(url: URL, init: RequestInit | undefined): boolean {
-  if (url.username || url.password) return false;
+function isBare(init: RequestInit | undefined): boolean {
   if (!init) return true;
   const isPlain = Object.getPrototypeOf(init) === Object.prototype;
   return isPlain && Object.keys(init).every((key) => key === 'signal' || key === 'dispatcher');
 }
 
+/** A `Request` of the platform, or of a class that a framework has put in its place. */
+function isRequest(input: unknown): input is Request {
+  return typeof input === 'object' && input instanceof platformClass(Request);
+}
+
+/** The members of https://fetch.spec.whatwg.org/#requestinit, but for `signal`. */
+const INIT_FIELDS =
+  'body cache credentials duplex headers integrity keepalive method mode priority redirect referrer referrerPolicy window'.split(
+    ' ',
+  ) as (keyof RequestInit)[];
+
 /** The signal is left out, since a `Request` that follows one adds a listener, and those cost more with each. */
 function snapshot(input: FetchInput, init: RequestInit | undefined): Request {
   // Any `init` resets the referrer, so a call without one has to repeat it.
   const { referrer, referrerPolicy } = input as Request;
-  const fields = init ?? { referrer, referrerPolicy };
-  const withoutSignal = new Proxy(fields, { get: (_, key) => (key === 'signal' ? null : Reflect.get(fields, key)) });
-  return new Request(input, withoutSignal);
+  const given = init ?? { referrer, referrerPolicy };
+  const fields = INIT_FIELDS.map((name) => [name, given[name]]).filter(([, value]) => value !== undefined);
+  return new Request(input, { ...Object.fromEntries(fields), signal: null });
+}
+
+/** A `Headers` gives its names in lower case. Node keeps their spellings, but shows them only to `inspect`. */
+function namesIn(headers: RequestInit['headers']): string[] {
+  if (!headers) return [];
+  if (Array.isArray(headers)) return headers.map(([name]) => String(name));
+  if (!(Symbol.iterator in headers)) return Object.keys(headers);
+  return inspect(headers, { compact: false }).match(/(?<=^ +'?)[\w-]+(?='?: )/gm) ?? [];
 }
 
 /** From Node 24 on, a `Request` keeps its dispatcher where nobody else can read it. */
 export function dispatcherOf(input: FetchInput, init: RequestInit | null | undefined): DispatcherLike | undefined {
-  if (init?.dispatcher !== undefined || !(input instanceof Request)) return init?.dispatcher;
+  if (init?.dispatcher !== undefined || !isRequest(input)) return init?.dispatcher;
   return (hiddenField(input, 'dispatcher') ?? undefined) as DispatcherLike | undefined;
 }
 
 export function readCall(input: FetchInput, maybeInit: RequestInit | null | undefined): FetchCall {
   const init = maybeInit ?? undefined;
-  const isRequest = input instanceof Request;
-  const url = tryUrl(isRequest ? input.url : String(input));
+  const given = isRequest(input) ? input : null;
+  const url = URL.parse(given?.url ?? String(input));
   if (!url) throw invalid('URL', 'an absolute URL', String(input));
+  // Node's `Request` refuses such a URL too, but those of Bun and Deno take it. It is not quoted, as it holds a secret.
+  if (url.username || url.password) {
+    throw new TypeError(
+      'Request cannot be constructed from a URL that includes credentials. Use an Authorization header',
+    );
+  }
 
-  const signal = (init?.signal === undefined && isRequest ? input.signal : init?.signal) ?? undefined;
+  const signal = (init?.signal === undefined ? given?.signal : init.signal) ?? undefined;
   if (signal) aSignal(signal, 'init.signal');
-  if (isRequest && signal === input.signal) requestsBySignal.set(signal, input);
+  if (given && signal === given.signal) requestsBySignal.set(signal, given);
   const dispatcher = dispatcherOf(input, init);
   if (dispatcher !== undefined) aDispatcher(dispatcher, 'init.dispatcher');
-  const request = !isRequest && isBare(url, init) ? null : snapshot(input, init);
-  return { url, request, givenBody: init?.body, signal, dispatcher };
+  const request = !given && isBare(init) ? null : snapshot(input, init);
+  const headerNames = namesIn(init?.headers ?? given?.headers);
+  return { url, request, givenBody: init?.body, headerNames, signal, dispatcher };
 }
 
 /** A `Request` shows every body as a stream. The standard tells a real one apart: it allows none in `no-cors` mode. */
@@ -87,28 +119,30 @@ function unlessStreamed(request: Request): Request | null {
   }
 }
 
+const LARGEST_GUESSED_BODY = 16 * 1024 * 1024;
+
 /** Any body but a stream keeps its length, and can be sent again after a redirect. */
-function bodyOf({ request, givenBody }: FetchCall): RequestBody | null | Promise<RequestBody> {
+async function requestBodyOf({ request, givenBody }: FetchCall): Promise<RequestBody | null> {
   if (typeof givenBody === 'string' || givenBody instanceof Blob) return givenBody;
   if (!request?.body) return null;
-  const whole = Symbol.asyncIterator in Object(givenBody) ? null : unlessStreamed(request);
-  return whole ? whole.arrayBuffer().then((bytes) => Buffer.from(bytes)) : request.body;
+  if (Symbol.asyncIterator in Object(givenBody)) return request.body;
+  // Bun and Deno ignore that rule of the standard, so there a body counts as a stream unless it all comes at once.
+  if (otherRuntime()) return hold(Readable.fromWeb(request.body), (bytes) => bytes > LARGEST_GUESSED_BODY, 0);
+  const whole = unlessStreamed(request);
+  return whole ? Buffer.from(await whole.arrayBuffer()) : request.body;
 }
 
-export function firstHop(call: FetchCall): Hop | Promise<Hop> {
+export async function firstHop(call: FetchCall): Promise<Hop> {
   const { url, request } = call;
-  const referrer = request?.referrer ? tryUrl(request.referrer) : null;
-  const headers = request ? Object.fromEntries(request.headers) : {};
-  const hopWith = (body: RequestBody | null): Hop => ({
+  const referrer = request?.referrer ? URL.parse(request.referrer) : null;
+  return {
     url,
     method: request?.method ?? 'GET',
-    headers,
-    body,
+    headers: request ? Object.fromEntries(request.headers) : {},
+    body: await requestBodyOf(call),
     referrer: referrer && isHttp(referrer) ? referrer : null,
     referrerPolicy: request?.referrerPolicy ?? '',
-  });
-  const body = bodyOf(call);
-  return body instanceof Promise ? body.then(hopWith) : hopWith(body);
+  };
 }
 
 const LONGEST_REFERRER = 4096;
@@ -169,18 +203,19 @@ function headersFor(hop: Hop, request: Request | null): HeaderMap {
 
 export function requestFor(
   hop: Hop,
-  { request }: FetchCall,
+  { request, headerNames }: FetchCall,
   redirects: readonly string[],
   isMock: boolean,
 ): GateRequest {
   const { url, method, body } = hop;
   // undici's MockAgent compares a body with a string.
   const asText = isMock && body instanceof Uint8Array && isUtf8(body);
-  return { url, method, headers: headersFor(hop, request), body: asText ? String(body) : body, redirects };
+  const headers = spelledAs(headerNames, headersFor(hop, request));
+  return { url, method, headers, body: asText ? String(body) : body, redirects };
 }
 
 export function canBeSentAgain({ body }: Hop): boolean {
-  return !(body instanceof ReadableStream);
+  return !(body instanceof ReadableStream || body instanceof Readable);
 }
 
 const DESCRIBES_BODY = /^content-(?:encoding|language|location|type|length)$/;
@@ -188,7 +223,7 @@ const CREDENTIALS = /^(?:authorization|proxy-authorization|cookie)$/;
 const REFERRER_POLICY =
   /^(?:no-referrer(?:-when-downgrade)?|same-origin|(?:strict-)?origin(?:-when-cross-origin)?|unsafe-url)$/;
 
-/** The request that a redirect asks for. It throws where `fetch` would fail. */
+/** The request that a redirect asks for, by https://fetch.spec.whatwg.org/#http-redirect-fetch. It throws where that fails. */
 export function nextHop(hop: Hop, { status, headers }: ResponseHead, { request }: FetchCall): Hop {
   const url = new URL(locationOf(headers) ?? '', hop.url);
   const isSameOrigin = url.origin === hop.url.origin;
@@ -200,7 +235,7 @@ export function nextHop(hop: Hop, { status, headers }: ResponseHead, { request }
 
   const policies = String(headers['referrer-policy']).split(/\s*,\s*/);
   const referrerPolicy = policies.findLast((policy) => REFERRER_POLICY.test(policy)) ?? hop.referrerPolicy;
-  const next = { ...hop, url, referrer: tryUrl(referrerFor(hop) ?? ''), referrerPolicy };
+  const next = { ...hop, url, referrer: URL.parse(referrerFor(hop) ?? ''), referrerPolicy };
   const without = (names: RegExp): Hop['headers'] => withoutHeaders(next.headers, names) as Hop['headers'];
   if (turnsIntoGet(hop.method, status))
     Object.assign(next, { method: 'GET', body: null, headers: without(DESCRIBES_BODY) });

@@ -4,10 +4,11 @@ import { streamOf, watchStream } from '../../http/body.js';
 import { asDecoded } from '../../http/encoding.js';
 import type { GateResponse, HeaderMap } from '../../http/message.js';
 import { headerPairs } from '../../http/message.js';
+import { ADMITTED } from '../../support/shared-symbols.js';
 import { tryUrl, wireUrl } from '../../support/url.js';
 import type { Dispatcher } from '../../transports/protocol.js';
 import type { OutgoingOptions } from '../../transports/undici.js';
-import { SENDER, SIDE_FILE } from '../../transports/undici.js';
+import { SIDE_FILE } from '../../transports/undici.js';
 import { Responder } from '../undici/responder.js';
 
 // The `fetch` option. The user's function is dressed as a dispatcher, so that every client can leave by it.
@@ -24,7 +25,7 @@ async function carry(send: FetchLike, options: OutgoingOptions, signal: AbortSig
   const { origin, path, method, body = null } = options;
   const url = origin + path;
   // `fetch` accepts a gzip stream that is cut short, and half a robots.txt may allow what the whole forbids.
-  const encoding = options[SENDER] === SIDE_FILE ? { 'accept-encoding': 'identity' } : {};
+  const encoding = options[ADMITTED] === SIDE_FILE ? { 'accept-encoding': 'identity' } : {};
   const headers = headerPairs({ ...options.headers, ...encoding });
   signal.throwIfAborted();
   const response = await send(url, {

@@ -1,90 +1,25 @@
 import { createHash } from 'node:crypto';
-import { isGateError } from '../../gate/errors.js';
 import type { Client } from '../../gate/exchange.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import { readBody, streamOf } from '../../http/body.js';
-import type { Body, BodyStream, GateResponse, ResponseHead } from '../../http/message.js';
+import type { GateResponse, ResponseHead } from '../../http/message.js';
 import { MOST_REDIRECTS } from '../../http/redirects.js';
 import { CannotRedact } from '../../redact/work.js';
 import { type Deadline, forwardAbort } from '../../support/async.js';
+import { DEADLINE } from '../../support/shared-symbols.js';
 import { isHttp, wireUrl } from '../../support/url.js';
 import type { DefaultDispatcher } from '../../transports/dispatcher.js';
 import { asDispatcher, type Dispatch } from '../../transports/protocol.js';
 import { leadsToAnotherGate, sideTransport, undiciTransport } from '../../transports/undici.js';
 import { canBeSentAgain, type FetchCall, type FetchInput, firstHop, nextHop, readCall, requestFor } from './call.js';
+import { fetchError, type Provenance, toResponse } from './response.js';
 
 // `gate.fetch`: a loop that takes each hop through the gate, and turns the last response into the platform's `Response`.
 // The global `fetch` has no part in it, since a framework may have wrapped that, and another runtime's takes no dispatcher.
 
-/** What `fetch` would reject with. `message` is "fetch failed" before the head, and "terminated" after it. */
-function fetchError(error: unknown, message: string, signal: AbortSignal | undefined): unknown {
-  if (signal?.aborted) return signal.reason;
-  // A `fetch` that carries the hops has wrapped its error already.
-  const isWrapped = error instanceof TypeError && error.message === message;
-  return isGateError(error) || isWrapped ? error : new TypeError(message, { cause: error });
-}
-
-/** Frees the connection of a body that was dropped unread. */
-const unread = new FinalizationRegistry<BodyStream>((stream) => stream.destroy());
-
-/** A byte stream takes over each chunk's memory, which a Buffer may share with others, so the chunks are copied. */
-function webStreamOf(body: Body, signal: AbortSignal | undefined): ReadableStream<Uint8Array> {
-  const stream = streamOf(body);
-  const chunks = body instanceof Uint8Array ? (body.length > 0 ? [body] : []).values() : body[Symbol.asyncIterator]();
-  const web = new ReadableStream({
-    type: 'bytes',
-    async pull(controller): Promise<void> {
-      try {
-        signal?.throwIfAborted();
-        const { done, value } = await chunks.next();
-        if (!done) return controller.enqueue(new Uint8Array(value));
-      } catch (error) {
-        throw fetchError(error, 'terminated', signal);
-      }
-      controller.close();
-      controller.byobRequest?.respond(0);
-    },
-    cancel: () => void stream?.destroy(),
-  });
-  if (stream) unread.register(web, stream);
-  return web;
-}
-
-/** What the constructor of `Response` cannot set. */
-interface Provenance {
-  url: string;
-  redirected: boolean;
-  type: 'basic' | 'cors';
-}
-
-type Overrides = Provenance & Partial<Pick<Response, 'status' | 'statusText'>>;
-
-function override(response: Response, fields: Overrides): Response {
-  const clone = (): Response => override(Response.prototype.clone.call(response), fields);
-  for (const [name, value] of Object.entries(fields))
-    Object.defineProperty(response, name, { value, configurable: true });
-  return Object.defineProperty(response, 'clone', { value: clone, configurable: true, writable: true });
-}
-
-const PLAIN_STATUS_TEXT = /^[\t\x20-\x7e]*$/;
-
-function toResponse(from: GateResponse, provenance: Provenance, signal: AbortSignal | undefined): Response {
-  const { status, statusText = '', headers, body } = from;
-  // Bytes that are at hand need no stream of ours, unless an abort has to fail their reading.
-  const content = body === null || (body instanceof Uint8Array && !signal) ? body : webStreamOf(body, signal);
-  // Sites send what the constructor refuses, such as the status 999.
-  const isPlain = status <= 599 && PLAIN_STATUS_TEXT.test(statusText);
-  const response = new Response(content, isPlain ? { status, statusText } : { status: Math.min(status, 599) });
-  for (const name of Object.keys(headers)) {
-    const value = headers[name] ?? [];
-    for (const line of typeof value === 'string' ? [value] : value) response.headers.append(name, line);
-  }
-  return override(response, isPlain ? provenance : { ...provenance, status, statusText });
-}
-
 const STRONGEST_FIRST = ['sha512', 'sha384', 'sha256'];
 
-/** Metadata with no known algorithm holds for any bytes, as in the standard. */
+/** https://www.w3.org/TR/sri/#does-response-match-metadatalist. Metadata with no known algorithm matches any bytes. */
 function matchesIntegrity(bytes: Uint8Array, metadata: string): boolean {
   const claims = metadata.split(/\s+/).map((claim) => /^(sha\d+)-([^?]*)/i.exec(claim) ?? []);
   const algorithm = STRONGEST_FIRST.find((name) => claims.some((claim) => claim[1]?.toLowerCase() === name));
@@ -106,9 +41,6 @@ async function checkIntegrity(response: GateResponse, metadata: string): Promise
 
 /** Taken now, so that a program may put `gatedFetch` in the global's place. It reads `data:` and `blob:` URLs. */
 const platformFetch: typeof fetch = globalThis.fetch;
-
-/** Under this key of `init`, our own callers pass a `Deadline`. It is shared, so that ESM and CommonJS can be mixed. */
-export const DEADLINE: unique symbol = Symbol.for('gated-fetch.deadline');
 
 /** `fetch` hands any other 3xx to its caller. */
 const REDIRECT_STATUSES: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
@@ -149,13 +81,21 @@ async function follow(
   }
 }
 
+/** https://fetch.spec.whatwg.org/#abort-fetch. A stream that is being sent is locked, and its transport cancels it. */
+function cancelUpload({ request, signal }: FetchCall): void {
+  request?.body?.cancel(signal?.reason).catch(() => {});
+}
+
 export function createFetch(keeper: Gatekeeper, defaultDispatcher: DefaultDispatcher): typeof fetch {
   return async function gatedFetch(input: FetchInput, init?: RequestInit): Promise<Response> {
     const call = readCall(input, init);
     const { url, request, signal } = call;
     if (!isHttp(url)) return platformFetch(request ?? url, { signal: signal ?? null });
 
-    signal?.throwIfAborted();
+    if (signal?.aborted) {
+      cancelUpload(call);
+      throw signal.reason;
+    }
     if (call.dispatcher) keeper.requireUnguarded('`init.dispatcher`');
     await keeper.open();
     const network = call.dispatcher ? asDispatcher(call.dispatcher) : await defaultDispatcher.get();
@@ -181,6 +121,7 @@ export function createFetch(keeper: Gatekeeper, defaultDispatcher: DefaultDispat
     } catch (error) {
       stopListening();
       controller.abort(error);
+      if (signal?.aborted) cancelUpload(call);
       throw fetchError(error, 'fetch failed', signal);
     }
   };

@@ -4,6 +4,7 @@ import { Duplex } from 'node:stream';
 import { NotFetched, rememberRefusal } from '../../gate/errors.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import { type GateRequest, MOST_HEADER_BYTES } from '../../http/message.js';
+import { GATED } from '../../support/shared-symbols.js';
 import { authorityOf, pathAndQuery, unbracketed, wireUrl } from '../../support/url.js';
 import { nodeTransport, withoutCookies } from '../../transports/node.js';
 import { forward, type Route, urlOf } from './forward.js';
@@ -53,6 +54,7 @@ export function routeByOptions(incoming: IncomingMessage, options: RequestOption
   });
   return {
     url,
+    server: options.socketPath,
     host: isProxied ? undefined : incoming.headers.host,
     transport: nodeTransport((request) => ({
       ...options,
@@ -131,9 +133,6 @@ export function socketPair(): { client: PairedSocket; server: PairedSocket } {
   return { client, server };
 }
 
-/** On an agent that has a gate in it. It is shared, so that ESM and CommonJS entries can be mixed. */
-export const GATE_AGENT: unique symbol = Symbol.for('gated-fetch.agent');
-
 /** How Node gives a request to its agent. Its types leave this method out. */
 export type AddRequest = (this: http.Agent, request: http.ClientRequest, options: RequestOptions) => void;
 
@@ -150,6 +149,7 @@ export function createGateAgent(
   protocol: 'http:' | 'https:',
   keeper: Gatekeeper,
   routeFor: (incoming: IncomingMessage, options: RequestOptions) => Route,
+  onRequest?: (request: http.ClientRequest, options: RequestOptions) => void,
 ): http.Agent {
   const createConnection = (options: RequestOptions): Duplex => {
     const pair = socketPair();
@@ -168,11 +168,12 @@ export function createGateAgent(
     return Object.assign(pair.client, { encrypted: protocol === 'https:' });
   };
   const { Agent } = protocol === 'https:' ? https : http;
-  const agent = Object.assign(new Agent(), { createConnection, [GATE_AGENT]: true });
-  const { addRequest } = agent as unknown as { addRequest: AddRequest };
-  // The caller's own request has to read the headers that the gate passes on.
-  const allowingLargeHeaders: AddRequest = (request, options) => {
-    addRequest.call(agent, Object.assign(request, { maxHeaderSize: MOST_HEADER_BYTES }), options);
+  const agent = Object.assign(new Agent(), { createConnection, [GATED]: true });
+  const addRequest: AddRequest = (request, options) => {
+    onRequest?.(request, options);
+    // The caller's own request has to read the headers that the gate passes on.
+    Object.assign(request, { maxHeaderSize: MOST_HEADER_BYTES });
+    Reflect.get(Agent.prototype, 'addRequest').call(agent, request, options);
   };
-  return Object.assign(agent, { addRequest: allowingLargeHeaders });
+  return Object.assign(agent, { addRequest });
 }

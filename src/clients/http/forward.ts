@@ -13,6 +13,7 @@ import {
   type HeaderMap,
   headerPairs,
   type ResponseHead,
+  spelledAs,
   type Transport,
 } from '../../http/message.js';
 import { clipped, describeError, printable } from '../../support/text.js';
@@ -60,11 +61,12 @@ function isDecodable(offer: string): boolean {
 }
 
 /** A request's headers as they go on. A browser offers encodings that the gate could not undo, and so not redact. */
-function requestHeaders(headers: HeaderMap): HeaderMap {
+function requestHeaders({ headers, rawHeaders }: IncomingMessage): HeaderMap {
   const passed = endToEnd(headers);
   const offers = passed['accept-encoding'];
   if (offers) passed['accept-encoding'] = listIn(offers).filter(isDecodable).join(', ') || 'identity';
-  return passed;
+  const names = rawHeaders.filter((_, index) => index % 2 === 0);
+  return spelledAs(names, passed);
 }
 
 /** The values of Sec-Fetch-Dest for code, which a browser may hold to a hash. */
@@ -145,7 +147,7 @@ export function answerFailure(outgoing: ServerResponse, error: unknown): void {
 }
 
 /** Where a request is going, and how it gets there. */
-export interface Route extends Pick<Client, 'transport' | 'sideTransport'> {
+export interface Route extends Pick<Client, 'transport' | 'sideTransport' | 'server'> {
   url: URL;
   /** A Host header to send and to judge. Without one, the URL's host is sent. */
   host?: string | undefined;
@@ -170,7 +172,7 @@ function uploading(transport: Transport, incoming: IncomingMessage, outgoing: Se
 }
 
 /** A transport destroys the body of a request that fails, and the client must still be told why. */
-function bodyOf(incoming: IncomingMessage): PassThrough {
+function uploadOf(incoming: IncomingMessage): PassThrough {
   const body = incoming.pipe(new PassThrough());
   // The rest is dropped, since many clients send all before they read. This follows `pipe`, whose own listener pauses.
   return body.on('error', () => {}).on('close', () => incoming.resume());
@@ -234,7 +236,7 @@ export async function forward(
   keeper: Gatekeeper,
   incoming: IncomingMessage,
   outgoing: ServerResponse,
-  { url, host, transport, sideTransport }: Route,
+  { url, host, ...wayOut }: Route,
 ): Promise<Ending> {
   const controller = new AbortController();
   let answered = false;
@@ -245,11 +247,11 @@ export async function forward(
   incoming.on('error', giveUp);
   if (incoming.socket.destroyed) giveUp();
 
-  const request: GateRequest = { url, method: incoming.method as string, headers: requestHeaders(incoming.headers) };
+  const request: GateRequest = { url, method: incoming.method as string, headers: requestHeaders(incoming) };
   if (host !== undefined) request.headers.host = host;
   const verbatim: Client['verbatim'] = (head) => isVerbatim(url, incoming.headers, head);
-  const client: Client = { transport, sideTransport, controller, verbatim };
-  const body = hasRequestBody(incoming) ? bodyOf(incoming) : undefined;
+  const client: Client = { ...wayOut, controller, verbatim };
+  const body = hasRequestBody(incoming) ? uploadOf(incoming) : undefined;
   if (body) {
     request.body = body;
     client.transport = uploading(client.transport, incoming, outgoing);

@@ -5,9 +5,10 @@ import type { Socket } from 'node:net';
 import { cannotGate } from '../../gate/errors.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import type { Transport } from '../../http/message.js';
+import { ADMITTED, GATED } from '../../support/shared-symbols.js';
 import { authorityOf } from '../../support/url.js';
-import { ADMITTED, http2Transport } from '../../transports/node.js';
-import { createGateAgent, GATE_AGENT, routeByOptions, socketPair } from '../http/agent.js';
+import { http2Transport } from '../../transports/node.js';
+import { createGateAgent, routeByOptions, socketPair } from '../http/agent.js';
 import { forward, urlOf } from '../http/forward.js';
 import { serveHttp2 } from '../http/server.js';
 
@@ -26,7 +27,7 @@ function split(parameters: unknown[]): [before: unknown[], options: RequestOptio
 
 /** A Unix socket is no site. A tunnel is how some other request, which is gated, reaches its proxy. */
 function needsGate(options: RequestOptions): boolean {
-  const isGated = ADMITTED in options || (options.agent instanceof Object && GATE_AGENT in options.agent);
+  const isGated = ADMITTED in options || (options.agent instanceof Object && GATED in options.agent);
   return !isGated && !options.socketPath && options.method?.toUpperCase() !== 'CONNECT';
 }
 

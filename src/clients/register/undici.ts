@@ -2,10 +2,10 @@ import { subscribe } from 'node:diagnostics_channel';
 import Module, { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import { LRUCache } from 'lru-cache';
-import { Agent } from 'undici/index.js';
 import { cannotGate } from '../../gate/errors.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import type { Gate } from '../../gate/types.js';
+import { ADMITTED } from '../../support/shared-symbols.js';
 import { pathAndQuery, tryUrl } from '../../support/url.js';
 import {
   ANNOUNCEMENTS,
@@ -15,7 +15,8 @@ import {
   installedDispatcher,
 } from '../../transports/dispatcher.js';
 import type { AnyHandler, Dispatch, Dispatcher } from '../../transports/protocol.js';
-import { gateOwnerOf, type OutgoingOptions, SENDER } from '../../transports/undici.js';
+import { gateOwnerOf, type OutgoingOptions } from '../../transports/undici.js';
+import { Agent } from '../../transports/undici-parts.js';
 import { dispatcherOf } from '../fetch/call.js';
 import { intercept, onlyOriginOf, withGate } from '../undici/intercept.js';
 
@@ -61,7 +62,7 @@ function gateClass(prototype: Dispatcher, keeper: Gatekeeper): void {
   const gated = new WeakMap<Dispatcher, Dispatch>();
   prototype.dispatch = function (this: Dispatcher, options: OutgoingOptions, handler: AnyHandler): boolean {
     // An agent hands what has been admitted to a pool, and a tunnel is how a gated request reaches its proxy.
-    if (options?.[SENDER] || options?.method === 'CONNECT') return original.call(this, options, handler);
+    if (options?.[ADMITTED] || options?.method === 'CONNECT') return original.call(this, options, handler);
     const dispatch =
       gated.get(this) ?? intercept(original.bind(this), { keeper, owner: 'register', onlyOrigin: onlyOriginOf(this) });
     gated.set(this, dispatch);

@@ -1,13 +1,13 @@
-import { Agent } from 'undici/index.js';
+import type { Agent } from 'undici';
 import { requireNode } from '../../gate/errors.js';
 import { keeperOf } from '../../gate/gatekeeper.js';
 import { aDispatcher } from '../../gate/option-table.js';
 import type { DispatcherLike } from '../../gate/options.js';
 import type { Gate } from '../../gate/types.js';
-import { MOST_HEADER_BYTES } from '../../http/message.js';
 import { checkFields } from '../../support/expect.js';
 import { parseHttpUrl } from '../../support/url.js';
 import { installedDispatcher } from '../../transports/dispatcher.js';
+import { createAgent } from '../../transports/pools.js';
 import { asDispatcher, type Dispatch } from '../../transports/protocol.js';
 import { intercept, withGate } from './intercept.js';
 
@@ -66,7 +66,7 @@ export function gateDispatcher(gate: Gate, dispatcher?: DispatcherLike): Dispatc
     keeper.requireUnguarded('a dispatcher of your own');
   }
   // An agent of our own is wrapped even where it carries nothing, so that `close` closes nobody else's.
-  const wrapped = asDispatcher(dispatcher ?? new Agent({ maxHeaderSize: MOST_HEADER_BYTES }));
+  const wrapped = asDispatcher(dispatcher ?? createAgent());
   const network = dispatcher ?? keeper.settings.dispatcher ?? installedDispatcher() ?? wrapped;
   return withGate(wrapped, { keeper, owner: 'program' }, asDispatcher(network));
 }

@@ -1,10 +1,10 @@
 import { type ParsedUrlQueryInput, stringify } from 'node:querystring';
 import { Stream } from 'node:stream';
-import { interceptors } from 'undici/index.js';
 import type { GateRequest } from '../../http/message.js';
 import { type GateResponse, type HeaderMap, headerNamed, type Transport } from '../../http/message.js';
 import { isRedirect, locationOf } from '../../http/redirects.js';
 import { invalid } from '../../support/expect.js';
+import { ADMITTED, GATED } from '../../support/shared-symbols.js';
 import { parseHttpUrl, pathAndQuery, tryUrl, wireUrl } from '../../support/url.js';
 import {
   asNewer,
@@ -15,15 +15,14 @@ import {
 } from '../../transports/protocol.js';
 import type { GateInside } from '../../transports/undici.js';
 import {
-  GATED,
   gateOwnerOf,
   leadsToAnotherGate,
   type OutgoingOptions,
-  SENDER,
   SIDE_FILE,
   sideTransport as sideTransportBy,
   undiciTransport,
 } from '../../transports/undici.js';
+import { redirectInterceptor } from '../../transports/undici-parts.js';
 import { sendWithHost, siteUrl } from '../virtual-host.js';
 import { Responder } from './responder.js';
 
@@ -49,6 +48,9 @@ export function readHeaders(headers: unknown): HeaderMap {
     const earlier = fields.get(name.toLowerCase());
     fields.set(name.toLowerCase(), earlier ? [earlier[0], [earlier[1], value].flat()] : [name, value]);
   }
+  // The `fetch` of Node 20 and 22 repeats its caller's Content-Length, as in "5, 5", which undici 7 refuses.
+  const length = fields.get('content-length');
+  if (typeof length?.[1] === 'string') length[1] = length[1].replace(/^(\d+), \1$/, '$1');
   return Object.fromEntries(fields.values());
 }
 
@@ -178,7 +180,7 @@ interface Interception extends GateInside {
 
 const NO_TUNNEL = 'The gate cannot see what goes through a CONNECT tunnel. Put a ProxyAgent under the gate instead';
 
-const followRedirects = interceptors.redirect() as unknown as (dispatch: Dispatch) => Dispatch;
+const followRedirects = redirectInterceptor() as unknown as (dispatch: Dispatch) => Dispatch;
 
 /** Takes each request through the gate by itself, and follows no redirect. */
 function gateHops(below: Dispatch, interception: Interception): Dispatch {
@@ -224,7 +226,7 @@ export function intercept(below: Dispatch, interception: Interception): Dispatch
   const dispatchHop = gateHops(below, interception);
   const dispatchAndFollow = followRedirects(dispatchHop);
   return (options: OutgoingOptions, handler) => {
-    const sender = options[SENDER];
+    const sender = options[ADMITTED];
     // The gate of `register` lets pass what any other has admitted.
     if (sender && (sender === keeper || sender === SIDE_FILE || owner === 'register')) return below(options, handler);
     if (!options.maxRedirections) return dispatchHop(options, handler);

@@ -1,49 +1,18 @@
-import { clearTimeout, setTimeout } from 'node:timers';
-import { brokenStream, Digest, filterBody, observer, streamOf } from '../../http/body.js';
+import { Digest, filterBody, hold, observer, streamOf } from '../../http/body.js';
 import { codingsOf, decodeBody } from '../../http/encoding.js';
-import type { Body, BodyStream, GateResponse } from '../../http/message.js';
+import type { GateResponse } from '../../http/message.js';
 import { firstHeader, hasBody, withoutStale } from '../../http/message.js';
 import { mayBeHtml } from '../../redact/media-type.js';
 import { afterReadySockets } from '../../support/async.js';
-import { joined } from '../../support/bytes.js';
 import type { Step } from '../exchange.js';
 
 // The steps that make a response's body fit to be read: gathered, decoded, bounded and hashed.
 
 /** A response is held for its body up to these limits. */
 const LONGEST_HOLD_MS = 100;
-const MOST_HELD_BYTES = 256 * 1024;
+const MOST_COLLECTED_BYTES = 256 * 1024;
 
 const EVENT_STREAM = /^\s*text\/event-stream/i;
-
-/** The body's bytes if they all come within the limits, and else a stream of the whole. */
-function gather(stream: BodyStream): Promise<Body> {
-  return new Promise((resolve) => {
-    const chunks: Uint8Array[] = [];
-    let size = 0;
-    const settle = (body: Body): void => {
-      clearTimeout(timer);
-      stream.off('readable', take).off('end', finish).off('close', fail);
-      resolve(body);
-    };
-    const finish = (): void => settle(joined(chunks));
-    const fail = (): void => settle(brokenStream(chunks, stream.errored));
-    const giveUp = (): void => {
-      settle(stream);
-      if (size > 0) stream.unshift(joined(chunks));
-    };
-    const take = (): void => {
-      for (let chunk = stream.read(); chunk !== null; chunk = stream.read()) {
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size >= MOST_HELD_BYTES) return void giveUp();
-      }
-    };
-    const timer = setTimeout(giveUp, LONGEST_HOLD_MS);
-    if (stream.destroyed) fail();
-    else stream.on('readable', take).on('end', finish).on('close', fail);
-  });
-}
 
 /**
  * Holds a response briefly, so that most bodies become plain bytes. Streams would cost a small page more than all the
@@ -57,7 +26,7 @@ export const collect: Step = async ({ request, client, gate, signal, readsBody }
   if (!stream) {
     if (!gate.hasOneRequest) await afterReadySockets();
   } else if (!EVENT_STREAM.test(firstHeader(response.headers, 'content-type') ?? '')) {
-    response.body = await gather(stream);
+    response.body = await hold(stream, (bytes) => bytes >= MOST_COLLECTED_BYTES, LONGEST_HOLD_MS);
   }
   signal.throwIfAborted();
   if (unwanted) {

@@ -34,7 +34,11 @@ export const limitTime: Step = ({ client, gate }, next) => {
   if (!deadline) return next();
   const stopClock = deadline.run();
   const response = next();
-  response.then(({ body }) => whenOver(body, stopClock), stopClock);
+  response.then(({ body }) => {
+    // While a body is being read, its socket keeps the process alive. One that nobody reads must not.
+    deadline.unref();
+    whenOver(body, stopClock);
+  }, stopClock);
   return response;
 };
 

@@ -8,7 +8,7 @@ process.on('message', async ({ id, url, init, abort }) => {
     const response = await fetch(url, { ...init, signal: underWay.get(id).signal });
     process.send({ id, answer: { status: response.status, text: await response.text() } });
   } catch (error) {
-    process.send({ id, error: { ...error, name: error.name, message: error.message } });
+    process.send({ id, error: { ...error, name: error.name, message: error.message, cause: error.cause } });
   }
 });
 process.send('ready');
