@@ -1,4 +1,5 @@
 import { execSync } from 'node:child_process';
+import { copyFile } from 'node:fs/promises';
 import { defineConfig, type Options } from 'tsup';
 
 const entry = {
@@ -39,6 +40,8 @@ const shared: Options = {
   clean: true,
   silent: true,
   removeNodeProtocol: false,
+  // Installed, tldts takes 3.8 MB for a list of 0.2 MB. As a devDependency it is bundled, so its licence must go along.
+  onSuccess: () => copyFile('node_modules/tldts/LICENSE', 'dist/tldts.LICENSE'),
   // `NO_DTS=1 npm run build` is for a quick rebuild.
   dts: !process.env.NO_DTS && { entry: declarations() },
 };
