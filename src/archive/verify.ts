@@ -7,8 +7,9 @@ import { BIN, type ErasureFile } from './erase.js';
 import { OldLines } from './format-1.js';
 import { type Content, checkFile, filesOf, type KeptFile, namesOf } from './kept-files.js';
 import { ArchiveError, ERASURES, LOG, readManifest, SHELVES } from './layout.js';
-import { FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
+import { detached, FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
 import { nameOfRun, type RunFile, readRun, runIds, whileOpen } from './runs.js';
+import { credentialsKeyIn } from './scrub.js';
 import type { ArchiveRow, Erasure } from './types.js';
 import { type LogEntry, View } from './view.js';
 
@@ -286,6 +287,8 @@ const MOST_CACHED_FILES = 1000;
 export interface RowFiles {
   content: Content | null;
   headers: Content | null;
+  /** Tells the request's credentials from others. Empty if it had none. */
+  credentialsKey: string;
 }
 
 /** Checks each file for the first row that names it. */
@@ -397,7 +400,7 @@ async function check(view: View, report: Verification, { hash, onProgress, onRow
     report.rows++;
     if (!row.run) report.unchainedRows++;
     onProgress?.(report.rows);
-    await onRow?.(row, { content, headers });
+    await onRow?.(row, { content, headers, credentialsKey: detached(credentialsKeyIn(cells.request_header_keys)) });
   }
   chains.end();
   checkErasures(view, erasedRows, report);

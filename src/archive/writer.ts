@@ -4,7 +4,8 @@ import type { Decision, FetchRecord } from '../gate/types.js';
 import { type BodyDigest, Digest } from '../http/body.js';
 import { firstHeader, type HeaderMap } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
-import { challengerOf, pauseIn } from '../pacing/responses.js';
+import { spentForMs } from '../pacing/published-limits.js';
+import { challengerOf, retryAfterMs } from '../pacing/responses.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { UsageSignal } from '../signals/types.js';
@@ -40,7 +41,8 @@ function withoutQuery(record: FetchRecord): FetchRecord {
 /** A redirect, an error or a wall is not the page, and an audit needs what it told us to do. */
 function directsUs(status: number | null, headers: HeaderMap): boolean {
   const isPage = status === 304 || (status ?? 0) < 300;
-  return !isPage || pauseIn({ status: status ?? 0, headers }) !== null || Boolean(challengerOf(headers));
+  const head = { status: status ?? 0, headers };
+  return !isPage || retryAfterMs(head) > 0 || spentForMs(head) > 0 || Boolean(challengerOf(headers));
 }
 
 /** Turns a record into scrubbed cells and files. */
@@ -125,7 +127,9 @@ class RowMaker {
       location_key: kind === 'redirect' ? keyOfTarget(firstHeader(headers, 'location') ?? '') : null,
       link_keys: linksAreScrubbed ? links.match(LINK_TARGET)?.map(keyOfTarget).join(' ') : null,
       request_header_keys:
-        kind === 'refusal' || kind === 'robots' ? null : variantOf(this.salt, request?.headers ?? {}, headers),
+        kind === 'refusal' || (kind === 'robots' && !request?.headers.authorization)
+          ? null
+          : variantOf(this.salt, request?.headers ?? {}, headers),
       request_body_key: requestSha256 && keyOf(this.salt, requestSha256),
     };
   }

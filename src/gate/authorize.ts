@@ -95,10 +95,11 @@ function byRobots(
   if (!decision.allowed || !gate.settings.obeysSignals || options.kind === 'side-file') {
     return { decision, robots, statements: NO_STATEMENTS };
   }
-  return loadSignals().then(async ({ robotsStatements, siteStatements, decideUse }) => {
-    const statements = options.earlier
-      ? [...robotsStatements(gate.settings, url, robots), ...options.earlier.statements]
+  return loadSignals().then(async ({ robotsStatements, siteStatements, decideUse, refusalForUnread }) => {
+    const { statements, unread } = options.earlier
+      ? { statements: [...robotsStatements(gate.settings, url, robots), ...options.earlier.statements], unread: null }
       : await siteStatements(gate, url, robots, options);
+    if (unread) return { decision: refusalForUnread(decision, unread), robots, statements, unread: unread.answer };
     return { decision: decideUse(decision, statements, gate.settings), robots, statements };
   });
 }
@@ -117,6 +118,6 @@ export function authorize(
     return { decision, robots: null, statements: NO_STATEMENTS };
   }
   const cached = gate.files.cachedRobots(url.origin, options.server);
-  if (cached) return byRobots(url, cached, gate, options);
+  if (cached && !cached.answer.overLimit) return byRobots(url, cached, gate, options);
   return gate.files.readRobots(url.origin, options).then((robots) => byRobots(url, robots, gate, options));
 }

@@ -20,6 +20,8 @@ const HEADERS: HeaderMap = { accept: '*/*', 'accept-encoding': 'gzip' };
 
 export interface DownloadOptions extends LookupOptions, Pick<Client, 'kind' | 'skipsBody'> {
   headers?: HeaderMap;
+  /** It is sent to the first URL's origin, until a redirect leaves that. */
+  authorization?: string | undefined;
   /** For all hops and the body. Waits for a permit do not count. */
   timeoutMs?: number;
   mostRedirects?: number;
@@ -73,9 +75,12 @@ export async function download<T>(
     decodes: true,
     deadline: timeoutMs === undefined ? undefined : new Deadline(timeoutMs, (error) => controller.abort(error)),
   };
+  let { authorization } = options;
   const send = async (url: URL, redirects: readonly string[]): Promise<Downloaded> => {
     await options.beforeHop?.(url, redirects);
-    const request = { url, method: 'GET', headers: { ...HEADERS, ...options.headers }, redirects };
+    if (url.origin !== first.origin) authorization = undefined;
+    const headers = { ...HEADERS, ...options.headers, ...(authorization && { authorization }) };
+    const request = { url, method: 'GET', headers, redirects };
     const server = url.origin === first.origin ? options.server : undefined;
     // Not a copy, since `truncated` is set on the response itself when its body ends.
     return Object.assign(await gate.send(request, { ...client, server, named: options.named?.(url) }), { url });

@@ -38,7 +38,10 @@ export function explain({ reason, group, rule, robots, detail }: Decision): stri
     'no-matching-rule': group === null ? 'no group in robots.txt applies' : `no rule matches (group ${group})`,
     'no-robots-txt': `the site has no robots.txt (status ${robots?.status})`,
     'robots-txt-itself': 'robots.txt itself is always allowed',
-    'robots-unreachable': `robots.txt could not be read (${detail}), so nothing on this site is requested`,
+    // The detail of a side file that could not be read starts with its path, and is a whole sentence.
+    'robots-unreachable': detail?.startsWith('/')
+      ? detail
+      : `robots.txt could not be read (${detail}), so nothing on this site is requested`,
     'not-in-archive': `not-in-archive (${detail})`,
     exempt: `exempt (${detail})`,
   };

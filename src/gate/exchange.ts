@@ -1,5 +1,5 @@
 import type { Digest } from '../http/body.js';
-import type { BodyStream, GateRequest, GateResponse, ResponseHead, Transport } from '../http/message.js';
+import type { BodyStream, GateRequest, GateResponse, HeaderMap, ResponseHead, Transport } from '../http/message.js';
 import type { Delay } from '../pacing/limits.js';
 import type { Pacing } from '../pacing/pacing.js';
 import type { Permit, RequestKind } from '../pacing/queue.js';
@@ -8,6 +8,7 @@ import type { Redactor } from '../redact/redactor.js';
 import type { Keep, Statement } from '../signals/types.js';
 import type { Deadline } from '../support/async.js';
 import type { ArchiveWriter, KeptCopy, NotKept, Replay } from './archive.js';
+import type { FileAnswer } from './files/cache.js';
 import type { ParsedRobots } from './files/robots.js';
 import type { RobotsCache } from './files/shared-cache.js';
 import type { ParsedSideFile, SideFileKind } from './files/side-file.js';
@@ -51,6 +52,8 @@ export interface Client {
 export interface LookupOptions extends Pick<Client, 'server'> {
   /** Defaults to the gate's own. */
   transport?: Transport | undefined;
+  /** Those of the request that needs the files. Its Authorization is used only while the anonymous limit is spent. */
+  requestHeaders?: HeaderMap | undefined;
   /** Stops this caller's wait. A download that has begun goes on, for whoever asks next. */
   signal?: AbortSignal | undefined;
   /** The signal ends the download too, unless somebody else has asked for the file. */
@@ -64,6 +67,8 @@ export interface Authorization {
   robots: ParsedRobots | null;
   /** What the site's files say about the use of the URL. Empty unless the gate obeys usage signals. */
   statements: readonly Statement[];
+  /** The answer for a site's file that could not be read, where that is why the URL is refused. */
+  unread?: FileAnswer | undefined;
 }
 
 /** What has become of one request. Each field has one writer, named beside it. */
@@ -94,7 +99,7 @@ export interface SiteFileSource {
   /** Undefined unless it is in memory and has not expired. */
   cachedRobots(origin: string, server?: string): ParsedRobots | undefined;
   readRobots(origin: string, lookup?: LookupOptions): Promise<ParsedRobots>;
-  cachedSideFile(kind: SideFileKind, page: URL, server?: string): ParsedSideFile | undefined;
+  cachedSideFile(kind: SideFileKind, page: URL): ParsedSideFile | undefined;
   /** The file holds for as long as `robots` does. `page` itself is never requested on the way. */
   readSideFile(kind: SideFileKind, page: URL, robots: ParsedRobots, lookup?: LookupOptions): Promise<ParsedSideFile>;
 }

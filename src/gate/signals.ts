@@ -11,7 +11,7 @@ import {
   RESERVED_BY_TDMREP,
   tooLargeStatement,
 } from '../signals/statement.js';
-import type { Keep, Lookup, Purpose, Statement, UsageSignal } from '../signals/types.js';
+import type { Keep, Lookup, Purpose, Statement, UsageSignal, Use } from '../signals/types.js';
 import type { GateContext, LookupOptions } from './exchange.js';
 import type { ParsedFile } from './files/cache.js';
 import type { ParsedRobots } from './files/robots.js';
@@ -64,7 +64,7 @@ export async function siteStatements(
   page: URL,
   robots: ParsedRobots,
   lookup: LookupOptions,
-): Promise<Statement[]> {
+): Promise<{ statements: Statement[]; unread: ParsedSideFile | null }> {
   const { uses, acceptedLicenses, keepBodies, identity } = settings;
   const purposes: readonly Purpose[] = keepBodies === 'if-permitted' ? [...uses, 'keep'] : uses;
   const statements = robotsStatements(settings, page, robots);
@@ -72,11 +72,18 @@ export async function siteStatements(
     const { kind, canReserve } = format;
     if (findReservation(statements, uses, acceptedLicenses)) break;
     if (!canReserve.some((purpose) => purposes.includes(purpose))) continue;
-    const file =
-      files.cachedSideFile(kind, page, lookup.server) ?? (await files.readSideFile(kind, page, robots, lookup));
+    const file = await files.readSideFile(kind, page, robots, lookup);
+    if (file.answer.refusalReason && canReserve.some((purpose) => uses.includes(purpose as Use)))
+      return { statements, unread: file };
     statements.push(...lookUp(file, page, () => [readSignalFile(format, file, identity)]));
   }
-  return statements;
+  return { statements, unread: null };
+}
+
+/** A file that the site could not give just now may well reserve the use. */
+export function refusalForUnread(decision: Decision, { file, answer }: ParsedSideFile): Decision {
+  const detail = `${new URL(file.url).pathname} could not be read (${file.detail}), and may reserve a declared use`;
+  return { ...decision, allowed: false, reason: answer.refusalReason ?? 'robots-unreachable', rule: null, detail };
 }
 
 interface Reservation {

@@ -7,9 +7,12 @@ import { tryUrl, wireUrl } from '../support/url.js';
 import { blockNotes, ChallengeBlocks } from './challenges.js';
 import type { Delay, DelayLimits, Quota, QuotaWindow, WaitCause } from './limits.js';
 import { refuseIfTooLong } from './limits.js';
-import { challengerOf, isOverloaded, pauseIn, retryAfterMs } from './responses.js';
+import { publishedLimits } from './published-limits.js';
+import { challengerOf, isOverloaded, retryAfterMs } from './responses.js';
 import type { PacerLink, Recalled } from './shared.js';
 import { isUnavailable, SharedClaim, SharedHostState } from './shared.js';
+import type { Demand } from './site-limits.js';
+import { SiteLimits } from './site-limits.js';
 
 // What is known of one host: when it was last asked, and what its answers have asked of us.
 
@@ -184,8 +187,10 @@ export class Host {
   readonly settings: PacingSettings;
   readonly clock: HostClock;
   readonly name: string;
+  /** Null until the host has published a rate limit. */
+  limits: SiteLimits | null = null;
+  readonly notes: SharedHostState | null;
   private readonly link: PacerLink | null;
-  private readonly notes: SharedHostState | null;
   private readonly backoff: Backoff;
   private readonly blocks: ChallengeBlocks;
   /** The end of a pause that another gate met, as last heard. It is only shown, so that deleting it lifts it. */
@@ -207,11 +212,14 @@ export class Host {
 
   /** Nothing would be lost by forgetting it. */
   get idle(): boolean {
-    return this.clock.dueIn(0) <= 0 && !this.backoff.active && !this.blocks.active;
+    return this.clock.dueIn(0) <= 0 && !this.backoff.active && !this.blocks.active && (this.limits?.idle ?? true);
   }
 
   get pausedUntil(): Date | null {
-    const leftMs = Math.max(this.clock.pauseLeftMs, this.sharedPauseEnd - performance.now());
+    const leftMs = Math.max(
+      this.clock.pauseLeftMs,
+      Math.max(this.sharedPauseEnd, this.limits?.spentUntil ?? 0) - performance.now(),
+    );
     return leftMs > 0 ? new Date(Date.now() + leftMs) : null;
   }
 
@@ -225,15 +233,22 @@ export class Host {
     if (refusal) throw refusal;
   }
 
-  /** Takes note of an answer. True if that holds back later requests. */
-  answered(url: URL, forRobots: boolean, head: ResponseHead, sentAt: number): boolean {
+  /** Takes note of an answer. True if that holds back the whole host, or its URL. */
+  answered(demand: Demand, forRobots: boolean, head: ResponseHead, sentAt: number): boolean {
     const challenger = challengerOf(head.headers);
-    if (challenger) this.blocks.challenged(url, challenger);
+    if (challenger) this.blocks.challenged(demand.request.url, challenger);
     // A site may well serve robots.txt freely while it turns away requests for its pages.
     else if (!forRobots) this.blocks.passed();
     if (!challenger && !forRobots && head.status < 500 && !isOverloaded(head.status)) this.backoff.ease(sentAt);
 
-    const pause = pauseIn(head) ?? { ms: isOverloaded(head.status) ? this.backoff.raise(sentAt) : 0, cause: 'backoff' };
+    const limits = publishedLimits(head);
+    (limits ? this.requireLimits() : this.limits)?.answered(demand, head, limits, sentAt);
+
+    const pause: Delay = { ms: retryAfterMs(head), cause: 'retry-after' };
+    const blamesBucket = limits?.allowances.some(({ bucket, remaining }) => bucket !== null && remaining === 0);
+    if (pause.ms === 0 && isOverloaded(head.status) && !blamesBucket) {
+      Object.assign(pause, { ms: this.backoff.raise(sentAt), cause: 'backoff' });
+    }
     if (pause.ms > 0) {
       this.clock.pause(pause);
       this.link?.tell((pacer) => pacer.pause(this.name, pause.ms));
@@ -255,14 +270,16 @@ export class Host {
   /** Asks the shared pacer for the turn. Null gives it, and a delay says when to ask again. */
   async askOtherGates(
     claim: SharedClaim,
-    url: URL,
+    demand: Demand,
     ownGapMs: number,
     quotas: readonly QuotaWindow[],
     signal: AbortSignal,
   ): Promise<Delay | null> {
-    // A turn with no gap excludes nobody, and only one gate at a time may count against a quota.
-    const claimedGapMs = Math.max(ownGapMs, quotas.length > 0 ? 1 : 0);
-    const [answer] = await Promise.all([claim.ask(claimedGapMs, signal), this.recall(url, signal)]);
+    // A turn with no gap excludes nobody, and only one gate at a time may count against a quota or a scarce limit.
+    const gapToClaim = (): number => Math.max(ownGapMs, quotas.length > 0 || this.limits?.isScarce(demand) ? 1 : 0);
+    const claimedGapMs = gapToClaim();
+    const [answer] = await Promise.all([claim.ask(claimedGapMs, signal), this.recall(demand, signal)]);
+    if (gapToClaim() > claimedGapMs) return this.askOtherGates(claim, demand, ownGapMs, quotas, signal);
     const { waitMs, gapMs = 0, retryAfterMs = 0 } = answer;
     if (waitMs === 0) return quotas.length > 0 ? this.checkQuotas(claim, quotas, signal) : null;
     // During a pause there is no telling whether the gap is over, and the next answer will show.
@@ -273,18 +290,23 @@ export class Host {
   }
 
   /** For robots.txt, which keeps no gap. It goes ahead while the shared pacer is down, so that `check` works. */
-  async waitOutPause(url: URL, signal: AbortSignal): Promise<void> {
+  async waitOutPause(demand: Demand, signal: AbortSignal): Promise<void> {
     for (;;) {
-      const shared = await this.recall(url, signal).catch((error) => {
+      const shared = await this.recall(demand, signal).catch((error) => {
         if (!isUnavailable(error)) throw error;
       });
-      this.refuseIfChallenged(url);
+      this.refuseIfChallenged(demand.request.url);
       this.clock.refuseLongPause();
       if (shared) refuseIfTooLong(shared, this.settings);
       const waitMs = Math.max(this.clock.pauseLeftMs, shared?.waitMs ?? 0);
       if (waitMs === 0) return;
       await sleep(waitMs, signal);
     }
+  }
+
+  private requireLimits(): SiteLimits {
+    this.limits ??= new SiteLimits(this.settings.maxDelayMs, this.notes);
+    return this.limits;
   }
 
   /** Gives the turn back if the gates together have used up a quota. */
@@ -305,10 +327,14 @@ export class Host {
   }
 
   /** Learns what other gates have met, and throws if that closes the URL. */
-  private async recall(url: URL, signal: AbortSignal): Promise<Recalled | undefined> {
+  private async recall(demand: Demand, signal: AbortSignal): Promise<Recalled | undefined> {
     if (!this.notes) return undefined;
-    const recalled = await unlessAborted(this.notes.read([BACKOFF_NOTE, ...blockNotes(url)]), signal);
-    const [backoff, ...blocks] = recalled.notes;
+    const recalled = await unlessAborted(
+      this.notes.read([BACKOFF_NOTE, demand.note, ...blockNotes(demand.request.url)]),
+      signal,
+    );
+    const [backoff, limits, ...blocks] = recalled.notes;
+    if (limits) this.requireLimits().adopt(demand, limits);
     this.sharedPauseEnd = performance.now() + recalled.waitMs;
     if (recalled.current) this.backoff.adopt(backoff);
     this.blocks.adopt(blocks, recalled.current);

@@ -2,7 +2,6 @@ import pThrottle from 'p-throttle';
 import type { Reason } from '../robots/types.js';
 import { onAbort, unlessAborted } from '../support/async.js';
 import { LinkedList } from '../support/linked-list.js';
-import type { Pause } from './responses.js';
 
 // The limits that a permit waits for, beside a host's gap, and the refusal when a wait is too long.
 
@@ -14,7 +13,8 @@ export interface DelayLimits {
 }
 
 /** Why a request waits. The set is open. */
-export type WaitCause = 'gap' | 'crawl-delay' | Pause['cause'] | 'quota' | 'max-pending' | 'max-rate' | 'sockets';
+export type WaitCause =
+  'gap' | 'crawl-delay' | 'retry-after' | 'rate-limit' | 'backoff' | 'quota' | 'max-pending' | 'max-rate' | 'sockets';
 
 export interface Delay {
   ms: number;
@@ -50,14 +50,12 @@ export function refuseIfTooLong({ gapMs = 0, retryAfterMs, waitMs }: Wait, limit
   const { minDelayMs, maxDelayMs } = limits;
   const longPause = retryAfterMs > maxDelayMs;
   if (!longPause && !(gapMs > maxDelayMs && gapMs > minDelayMs)) return;
-  const asked = longPause
-    ? `Retry-After or rate limit of ${Math.ceil(retryAfterMs / 1000)} s`
-    : `Crawl-delay of ${gapMs / 1000} s`;
+  const asked = longPause ? `Retry-After of ${Math.ceil(retryAfterMs / 1000)} s` : `Crawl-delay of ${gapMs / 1000} s`;
   throw new NoPermit('delay-too-long', `the site's ${asked} is longer than maxDelayMs (${maxDelayMs})`, waitMs);
 }
 
 /** A slot is taken back after this long, so that hosts that hang and bodies that nobody reads cannot stop all others. */
-const LONGEST_HOLD_MS = 5000;
+export const LONGEST_HOLD_MS = 5000;
 
 export interface Slot {
   readonly takenAt: number;
@@ -68,13 +66,15 @@ export interface Slot {
 /** Bounds how much work is under way at once. Those who wait are served in order. */
 export class Slots {
   private vacant: number;
+  private readonly longestHoldMs: number;
   private readonly held = new LinkedList<Slot>();
   private readonly waiters = new LinkedList<(slot: Slot) => void>();
   /** Runs only while somebody waits. */
   private expiry: NodeJS.Timeout | undefined;
 
-  constructor(count: number) {
+  constructor(count: number, longestHoldMs: number = LONGEST_HOLD_MS) {
     this.vacant = count;
+    this.longestHoldMs = longestHoldMs;
   }
 
   /** Null if none is vacant. */
@@ -118,8 +118,9 @@ export class Slots {
 
   private watchOldest(): void {
     clearTimeout(this.expiry);
-    const oldest = this.waiters.first && this.held.first;
-    this.expiry = oldest && setTimeout(oldest.free, Math.max(1, oldest.takenAt + LONGEST_HOLD_MS - performance.now()));
+    const oldest = this.waiters.first && this.longestHoldMs < Infinity ? this.held.first : undefined;
+    this.expiry =
+      oldest && setTimeout(oldest.free, Math.max(1, oldest.takenAt + this.longestHoldMs - performance.now()));
   }
 }
 
@@ -161,7 +162,7 @@ export class QuotaWindow {
 const CLOCK_STEP_MS = 50;
 
 /** Keeps `maxRate`, over all hosts. */
-export class RateLimit {
+export class MaxRate {
   private readonly perSecond: number;
   /** p-throttle cannot take a call back, so it gets one at a time, and those who give up in the line cost nothing. */
   private readonly line = new Slots(1);

@@ -2,15 +2,16 @@ import { yieldToLoop } from '../support/async.js';
 import type { PacingSettings } from './host.js';
 import { Host, hostOf, RedirectWaits } from './host.js';
 import type { Delay, WaitCause } from './limits.js';
-import { addDelays, QuotaWindow, RateLimit, Slots } from './limits.js';
+import { addDelays, MaxRate, QuotaWindow, Slots } from './limits.js';
 import type { HostStats, Permit, PermitRequest, QueueContext } from './queue.js';
 import { HostQueue } from './queue.js';
 import type { Pacer } from './shared.js';
 import { PacerLink } from './shared.js';
+import { Demand } from './site-limits.js';
 
 /** With the idle connections, this leaves a program half of the usual 1,024 descriptors. */
 const MOST_REQUESTS_AT_ONCE = 256;
-const FEWEST_HOSTS_TO_SWEEP = 1024;
+const FEWEST_HOSTS_TO_FORGET = 1024;
 const NO_QUOTAS: readonly QuotaWindow[] = [];
 
 type QueueNameOf = (url: URL) => string;
@@ -34,7 +35,7 @@ export class Pacing {
   private readonly settings: PacingSettings;
   private readonly link: PacerLink | null;
   private readonly context: QueueContext;
-  private readonly rate: RateLimit | null;
+  private readonly rate: MaxRate | null;
   /** By origin. */
   private readonly quotas = new Map<string, QuotaWindow[]>();
   private readonly queues = new Map<string, HostQueue>();
@@ -43,13 +44,13 @@ export class Pacing {
   private loading: Promise<void> | null = null;
   /** How many requests wait outside the queues: for a redirect's Retry-After, or for the rate. */
   private waitingOutside = 0;
-  private sweepAt = FEWEST_HOSTS_TO_SWEEP;
+  private forgetAt = FEWEST_HOSTS_TO_FORGET;
 
   constructor(settings: PacingSettings, pacer: Pacer | null) {
     this.settings = settings;
     this.link = pacer && new PacerLink(pacer);
     this.context = { sockets: new Slots(MOST_REQUESTS_AT_ONCE), redirectWaits: new RedirectWaits(settings) };
-    this.rate = Number.isFinite(settings.maxRate) ? new RateLimit(settings.maxRate) : null;
+    this.rate = Number.isFinite(settings.maxRate) ? new MaxRate(settings.maxRate) : null;
     if (settings.paceBy === 'domain') {
       this.loading = byDomain().then((queueNameOf) => {
         [this.queueNameOf, this.loading] = [queueNameOf, null];
@@ -59,10 +60,6 @@ export class Pacing {
       const { origin } = new URL(quota.origin);
       this.quotas.set(origin, [...(this.quotas.get(origin) ?? []), new QuotaWindow({ ...quota })]);
     }
-  }
-
-  get hostCount(): number {
-    return this.queues.size;
   }
 
   /** A request that need not wait gets its permit at once, since a promise for each would show in the speed. */
@@ -76,9 +73,16 @@ export class Pacing {
   /** What a request that is waiting for this URL is waiting for. */
   causeOfWait(url: URL): WaitCause {
     const queue = this.queues.get(this.queueNameOf(url));
+    if (queue?.host.limits?.waiting) return 'rate-limit';
     return this.rate && !queue?.stats.waiting && !queue?.host.pausedUntil
       ? 'max-rate'
       : (queue?.cause ?? 'retry-after');
+  }
+
+  /** Whether a request for the URL with no credentials would have to wait for a rate limit. */
+  isSpentAnonymously(url: URL): boolean {
+    const { limits } = this.queues.get(this.queueNameOf(url))?.host ?? {};
+    return limits?.isSpent(new Demand({ url, method: 'GET', headers: {} })) ?? false;
   }
 
   /** The hosts are those that are paused, or have a request waiting. */
@@ -110,7 +114,7 @@ export class Pacing {
   private async acquireAfter(
     request: PermitRequest,
     redirectWait: Promise<void> | undefined,
-    rate: RateLimit | null,
+    rate: MaxRate | null,
   ): Promise<Permit> {
     const waits = [redirectWait && (await this.waitOutside('retry-after', redirectWait))];
     const permit = await this.askHost(request);
@@ -141,7 +145,7 @@ export class Pacing {
     const name = this.queueNameOf(url);
     let queue = this.queues.get(name);
     if (!queue) {
-      if (this.queues.size >= this.sweepAt) this.forgetIdleHosts();
+      if (this.queues.size >= this.forgetAt) this.forgetIdleHosts();
       queue = new HostQueue(new Host(name, this.settings, this.link), this.context);
       this.queues.set(name, queue);
     }
@@ -151,6 +155,6 @@ export class Pacing {
   /** Runs each time the map has doubled, which costs a constant for each host and needs no timer. */
   private forgetIdleHosts(): void {
     for (const [name, queue] of this.queues) if (queue.idle) this.queues.delete(name);
-    this.sweepAt = Math.max(FEWEST_HOSTS_TO_SWEEP, this.queues.size * 2);
+    this.forgetAt = Math.max(FEWEST_HOSTS_TO_FORGET, this.queues.size * 2);
   }
 }

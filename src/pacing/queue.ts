@@ -1,11 +1,14 @@
 import { whenOver } from '../http/body.js';
-import type { BodyStream, ResponseHead } from '../http/message.js';
-import { onAbort, sleep, unlessAborted, yieldToLoop } from '../support/async.js';
+import type { BodyStream, GateRequest, ResponseHead } from '../http/message.js';
+import { onAbort, sleep, unlessAborted, withDeadline, yieldToLoop } from '../support/async.js';
 import { LinkedList } from '../support/linked-list.js';
 import type { Host, RedirectWaits } from './host.js';
 import type { Delay, QuotaWindow, Slot, Slots, WaitCause } from './limits.js';
+import { addDelays, LONGEST_HOLD_MS } from './limits.js';
 import type { SharedClaim } from './shared.js';
 import { isUnavailable } from './shared.js';
+import type { SiteLimits } from './site-limits.js';
+import { Demand } from './site-limits.js';
 
 // One host's queue, and the permits that it gives out.
 
@@ -15,8 +18,7 @@ const QUICK_ANSWER_MS = 30;
 /** What a request is for. The gate's own requests keep fewer limits than its caller's. */
 export type RequestKind = 'page' | 'robots' | 'side-file';
 
-export interface PermitRequest {
-  url: URL;
+export interface PermitRequest extends Pick<GateRequest, 'url' | 'method' | 'headers'> {
   kind: RequestKind;
   /** Null for a request that neither keeps a gap nor starts one. */
   gapMs: number | null;
@@ -32,7 +34,7 @@ export interface PermitRequest {
 export interface Permit {
   /** How long the request had to wait for it, and what chiefly for. Null if it did not wait. */
   waited: Delay | null;
-  /** True if a pause or a challenge has come since it was given, and the request has not been sent. */
+  /** True if a pause, a challenge or a rate limit has come since it was given, and the request has not been sent. */
   readonly revoked: boolean;
   /** The request is going on the wire now. A further call moves that moment later. */
   sent(): void;
@@ -51,9 +53,10 @@ export interface QueueContext {
 interface Application {
   request: PermitRequest;
   quotas: readonly QuotaWindow[];
+  demand: Demand;
 }
 
-/** How long a queue has stood still, by cause. */
+/** How long a queue has been held up, by cause. */
 type WaitTotals = Readonly<Partial<Record<WaitCause, number>>>;
 
 export interface HostStats {
@@ -70,7 +73,7 @@ interface Waiter extends Application {
   totalsAtJoin: WaitTotals;
   /** False while nothing has stood in its way. */
   waited: boolean;
-  grant(permit: Permit): void;
+  grant(permit: HostPermit): void;
   refuse(error: unknown): void;
 }
 
@@ -79,11 +82,13 @@ class HostPermit implements Permit {
   /** When the request was written, and until then, when it was permitted. */
   sentAt: number;
   private readonly queue: HostQueue;
-  private readonly application: Application;
+  readonly application: Application;
   private readonly socket: Slot;
   private readonly claim: SharedClaim | null;
-  private wasSent = false;
+  wasSent = false;
   private released = false;
+  private readonly forget: () => void;
+  private resolveEnd: (() => void) | null = null;
   private resolveUse: ((wasSent: boolean) => void) | null = null;
 
   constructor(queue: HostQueue, application: Application, socket: Slot, claim: SharedClaim | null) {
@@ -92,16 +97,25 @@ class HostPermit implements Permit {
     this.socket = socket;
     this.claim = claim;
     this.sentAt = socket.takenAt;
+    this.forget = queue.track(this);
   }
 
   get revoked(): boolean {
-    return !this.wasSent && this.queue.host.holds(this.application.request.url);
+    const { queue, application } = this;
+    return !this.wasSent && (queue.host.holds(application.request.url) || queue.limitWaitMs(application, this) > 0);
   }
 
   /** Resolves to true when the request is sent, or to false if the permit is released first. */
   used(): Promise<boolean> {
     return new Promise((resolve) => {
       this.resolveUse = resolve;
+    });
+  }
+
+  /** Resolves when the request has failed, or its whole answer has come. */
+  ended(): Promise<void> {
+    return new Promise((resolve) => {
+      this.resolveEnd = resolve;
     });
   }
 
@@ -117,22 +131,28 @@ class HostPermit implements Permit {
 
   answered(head: ResponseHead): void {
     const { queue, sentAt } = this;
-    const { url, kind, gapMs, exempt } = this.application.request;
+    const { request, demand } = this.application;
+    const { url, kind, gapMs, exempt } = request;
     if (exempt) return;
     const now = performance.now();
+    demand.answeredAt = now;
     if (gapMs !== null && now - sentAt < QUICK_ANSWER_MS) {
       this.sentAt = now;
       queue.host.clock.seen(now);
       this.claim?.sentLater();
     }
     queue.context.redirectWaits.note(url, head);
-    if (queue.host.answered(url, kind === 'robots', head, sentAt)) queue.wake();
+    if (queue.host.answered(demand, kind === 'robots', head, sentAt)) queue.wake();
   }
 
   release(body: BodyStream | null = null): void {
     if (this.released) return;
     this.released = true;
-    whenOver(body, this.socket.free);
+    whenOver(body, () => {
+      this.socket.free();
+      this.forget();
+      this.resolveEnd?.();
+    });
     this.resolveUse?.(false);
     this.queue.permitReleased();
   }
@@ -144,10 +164,12 @@ export class HostQueue {
   readonly context: QueueContext;
   private readonly urgent = new LinkedList<Waiter>();
   private readonly ordinary = new LinkedList<Waiter>();
+  /** The permits whose answers have not ended, oldest first. */
+  private readonly underWay = new LinkedList<HostPermit>();
   private serving = false;
   private waiting = 0;
   private totals: WaitTotals = {};
-  /** What the queue last stood still for. */
+  /** What the queue last waited for. */
   cause: WaitCause = 'gap';
   /** How many permits have been given and not released. */
   private pending = 0;
@@ -166,12 +188,83 @@ export class HostQueue {
   }
 
   get stats(): HostStats {
-    const { name, clock, pausedUntil } = this.host;
-    return { host: name, waiting: this.waiting, gapMs: clock.gapFor(this.first?.request.gapMs ?? 0), pausedUntil };
+    const { name, clock, pausedUntil, limits } = this.host;
+    return {
+      host: name,
+      waiting: this.waiting + (limits?.waiting ?? 0),
+      gapMs: clock.gapFor(this.first?.request.gapMs ?? 0),
+      pausedUntil,
+    };
   }
 
+  /** The host's rate limits are looked at before the queue and after it, since an answer may change them meanwhile. */
   acquire(request: PermitRequest, quotas: readonly QuotaWindow[]): Permit | Promise<Permit> {
-    const application = { request, quotas };
+    const application = { request, quotas, demand: new Demand(request) };
+    if (this.limitWaitMs(application) > 0) return this.acquireWithinLimits(application);
+    const coming = this.takeTurn(application);
+    if (!(coming instanceof Promise)) return coming;
+    return coming.then((permit) => {
+      if (this.limitWaitMs(application, permit) === 0) return permit;
+      permit.release();
+      return this.acquireWithinLimits(application, permit.waited);
+    });
+  }
+
+  /** Counts a permit as under way, until the returned function is called. */
+  track(permit: HostPermit): () => void {
+    const node = this.underWay.push(permit);
+    return () => {
+      this.underWay.remove(node);
+      this.host.limits?.wake();
+    };
+  }
+
+  /** How long the host's rate limits make a request wait. One that has a permit goes before those given later. */
+  limitWaitMs({ request, demand }: Application, own?: HostPermit): number {
+    const { limits } = this.host;
+    if (!limits || request.exempt) return 0;
+    const permits = this.underWay.values;
+    const place = own ? permits.indexOf(own) : Infinity;
+    const ahead = permits.filter((permit, index) => index < place || permit.wasSent);
+    return limits.waitMs(
+      demand,
+      ahead.map(({ application }) => application.demand),
+    );
+  }
+
+  private async acquireWithinLimits(application: Application, waited: Delay | null = null): Promise<Permit> {
+    const { request, demand } = application;
+    const limits = this.host.limits as SiteLimits;
+    const startedAt = performance.now();
+    const leave = limits.enter();
+    try {
+      for (;;) {
+        const line = limits.lineOf(demand);
+        const place = request.urgent ? null : await line.take(request.signal);
+        try {
+          // An answer may show that the request draws on other buckets, and so belongs in another line.
+          while (limits.lineOf(demand) === line) {
+            const waitMs = this.limitWaitMs(application);
+            if (waitMs > 0) {
+              await limits.wait(demand, waitMs, request.signal);
+              continue;
+            }
+            const permit = await this.takeTurn(application);
+            permit.waited = addDelays(waited, { ms: performance.now() - startedAt, cause: 'rate-limit' });
+            if (this.limitWaitMs(application, permit) === 0) return permit;
+            permit.release();
+          }
+        } finally {
+          place?.free();
+        }
+      }
+    } finally {
+      leave();
+    }
+  }
+
+  private takeTurn(application: Application): HostPermit | Promise<HostPermit> {
+    const { request, quotas } = application;
     if (request.gapMs === null) return this.acquireWithoutGap(application);
     this.host.refuseIfChallenged(request.url);
     const mustWait = this.serving || this.full || this.dueIn(application) > 0;
@@ -221,21 +314,21 @@ export class HostQueue {
   }
 
   /** A request for robots.txt passes the queue, whose requests may all be waiting for that very file. */
-  private async acquireWithoutGap(application: Application): Promise<Permit> {
-    const { url, signal } = application.request;
+  private async acquireWithoutGap(application: Application): Promise<HostPermit> {
+    const { signal } = application.request;
     // It counts as pending while it waits, so that the host is not forgotten.
     this.pending++;
     try {
-      await this.host.waitOutPause(url, signal);
+      await this.host.waitOutPause(application.demand, signal);
       return this.createPermit(application, await this.context.sockets.take(signal));
     } finally {
       this.permitReleased();
     }
   }
 
-  private join({ request, quotas }: Application, waited: boolean): Promise<Permit> {
+  private join({ request, quotas, demand }: Application, waited: boolean): Promise<HostPermit> {
     const list = request.urgent ? this.urgent : this.ordinary;
-    return new Promise<Permit>((resolve, reject) => {
+    return new Promise((resolve, reject) => {
       let left = false;
       const leave = (): void => {
         left = true;
@@ -243,7 +336,7 @@ export class HostQueue {
         list.remove(node);
         this.waiting--;
       };
-      const grant = (permit: Permit): void => {
+      const grant = (permit: HostPermit): void => {
         leave();
         resolve(permit);
       };
@@ -257,6 +350,7 @@ export class HostQueue {
       const node = list.push({
         request,
         quotas,
+        demand,
         joinedAt: performance.now(),
         totalsAtJoin: this.totals,
         waited,
@@ -293,16 +387,16 @@ export class HostQueue {
 
   /** The socket is taken before the shared pacer is asked, so that the sockets bound the calls to the pacer too. */
   private async serveOne(waiter: Waiter, claim: SharedClaim | null, signal: AbortSignal): Promise<void> {
-    const { url, gapMs } = waiter.request;
+    const { gapMs } = waiter.request;
     const { sockets } = this.context;
     for (;;) {
       await this.waitUntilDue(waiter, signal);
       const vacant = sockets.takeNow();
-      const socket = vacant ?? (await this.standStill(waiter, 'sockets', sockets.take(signal)));
+      const socket = vacant ?? (await this.waitCounting(waiter, 'sockets', sockets.take(signal)));
       let delay: Delay | null = null;
       try {
         if (!vacant) await this.waitUntilDue(waiter, signal);
-        if (claim) delay = await this.host.askOtherGates(claim, url, gapMs ?? 0, waiter.quotas, signal);
+        if (claim) delay = await this.host.askOtherGates(claim, waiter.demand, gapMs ?? 0, waiter.quotas, signal);
         signal.throwIfAborted();
       } catch (error) {
         socket.free();
@@ -310,7 +404,7 @@ export class HostQueue {
       }
       if (!delay) return this.handOver(waiter, socket, claim);
       socket.free();
-      await this.standStill(waiter, delay.cause, sleep(delay.ms, signal));
+      await this.waitCounting(waiter, delay.cause, sleep(delay.ms, signal));
     }
   }
 
@@ -322,7 +416,7 @@ export class HostQueue {
       const waitMs = this.dueIn(waiter);
       if (waitMs > 0) {
         const forQuota = quotas.some(({ dueInMs }) => dueInMs > this.host.clock.dueIn(request.gapMs ?? 0));
-        await this.standStill(
+        await this.waitCounting(
           waiter,
           forQuota ? 'quota' : this.host.clock.causeOfWait(request.gapMs ?? 0),
           sleep(waitMs, signal),
@@ -331,7 +425,7 @@ export class HostQueue {
         await yieldToLoop();
         signal.throwIfAborted();
       } else if (this.full) {
-        await this.standStill(waiter, 'max-pending', this.nextRelease(signal));
+        await this.waitCounting(waiter, 'max-pending', this.nextRelease(signal));
       } else {
         return;
       }
@@ -339,7 +433,7 @@ export class HostQueue {
   }
 
   /** Every request in the queue waits for whatever its first one does, so the time is counted for the queue. */
-  private async standStill<T>(waiter: Waiter, cause: WaitCause, wait: Promise<T>): Promise<T> {
+  private async waitCounting<T>(waiter: Waiter, cause: WaitCause, wait: Promise<T>): Promise<T> {
     const startedAt = performance.now();
     waiter.waited = true;
     this.cause = cause;
@@ -366,13 +460,16 @@ export class HostQueue {
   private async handOver(waiter: Waiter, socket: Slot, claim: SharedClaim | null): Promise<void> {
     const permit = this.createPermit(waiter, socket, claim);
     permit.waited = this.waitOf(waiter);
+    // Other gates cannot see this request, so near a limit they wait until its answer has been shared.
+    const ended = claim && this.host.limits?.isScarce(waiter.demand) ? permit.ended() : null;
     waiter.grant(permit);
-    if (waiter.request.gapMs !== 0 || waiter.quotas.length > 0) {
+    if (waiter.request.gapMs !== 0 || waiter.quotas.length > 0 || ended) {
       if (!(await permit.used())) return;
       // Clients announce a request just before they write it, and the event loop can stall in between.
       await yieldToLoop();
       this.host.clock.seen(performance.now());
     }
-    claim?.sent();
+    if (ended) await withDeadline(LONGEST_HOLD_MS, () => ended).catch(() => {});
+    claim?.sent(this.host.notes?.written);
   }
 }

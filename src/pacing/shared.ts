@@ -102,11 +102,12 @@ export class PacerLink {
   }
 
   /** Makes a call that no request waits for. If it is lost, the next `ask` finds the pacer down. */
-  tell(notice: (pacer: Pacer) => Promise<unknown>): void {
+  tell(notice: (pacer: Pacer) => Promise<unknown>): Promise<unknown> {
     const delivery: Promise<unknown> = promptly(() => notice(this.pacer))
       .catch(() => {})
       .then(() => this.notices.delete(delivery));
     this.notices.add(delivery);
+    return delivery;
   }
 
   /** Once it resolves, the caller may close the pacer's connection without losing a Retry-After. */
@@ -130,11 +131,13 @@ export interface Recalled extends Omit<PacerMemory, 'notes'> {
   current: boolean;
 }
 
-/** What gates tell one another about a host: its back-off and its challenges. */
+/** What gates tell one another about a host: its back-off, its challenges and its rate limits. */
 export class SharedHostState {
   private readonly link: PacerLink;
   private readonly host: string;
   private writes = 0;
+  /** Resolves once every note so far is stored, or lost. */
+  written: Promise<unknown> = Promise.resolve();
 
   constructor(link: PacerLink, host: string) {
     this.link = link;
@@ -143,7 +146,12 @@ export class SharedHostState {
 
   write(name: string, value: unknown, ttlMs: number): void {
     this.writes++;
-    this.link.tell((pacer) => pacer.remember(this.host, name, JSON.stringify(value), ttlMs));
+    this.tell((pacer) => pacer.remember(this.host, name, JSON.stringify(value), Math.ceil(ttlMs)));
+  }
+
+  /** Reads a note and hands it to `rewrite`, for a note that other gates add to as well. */
+  update(name: string, rewrite: (note: unknown) => void): void {
+    this.tell(async (pacer) => rewrite(parseNote((await pacer.recall(this.host, [name])).notes[0])));
   }
 
   read(names: readonly string[]): Promise<Recalled> {
@@ -152,6 +160,10 @@ export class SharedHostState {
       const { waitMs, retryAfterMs, notes } = await pacer.recall(this.host, names);
       return { waitMs, retryAfterMs, notes: notes.map(parseNote), current: writes === this.writes };
     });
+  }
+
+  private tell(notice: (pacer: Pacer) => Promise<unknown>): void {
+    this.written = Promise.all([this.written, this.link.tell(notice)]).then(() => {});
   }
 }
 
@@ -249,12 +261,12 @@ export class SharedClaim {
     return this.quotas.map((quota, index) => quota.dueInMs(parseNote(notes[index])));
   }
 
-  /** The request is on the wire, so the turn passes on. */
-  sent(): void {
+  /** The request is on the wire, so the turn passes on, once the notes that are being `written` are stored. */
+  sent(written?: Promise<unknown>): void {
     const { host, link } = this;
     const count = async (quota: SharedQuota): Promise<unknown> =>
       link.pacer.remember(host, quota.name, quota.withOneMore(), 2 * quota.quota.perMs + ARRIVAL_MS);
-    this.counting = Promise.allSettled(this.quotas.map(count));
+    this.counting = Promise.allSettled([...this.quotas.map(count), written]);
     this.wasSent = true;
     this.release();
   }

@@ -179,7 +179,8 @@ test('an aborted wait leaves no timer to keep the program alive', async () => {
 test('idle hosts are forgotten, and one that is paused or closed is not', async () => {
   const pacing = new Pacing(resolveSettings({ maxDelayMs: 1000 }), null);
   const { signal } = new AbortController();
-  const take = (origin) => pacing.acquire({ url: new URL(origin), kind: 'page', gapMs: 0, signal } as never);
+  const take = (origin) =>
+    pacing.acquire({ url: new URL(origin), headers: {}, kind: 'page', gapMs: 0, signal } as never);
   const ask = async (origin, status, headers = {}) => {
     const permit = await take(origin);
     permit.sent();
@@ -189,7 +190,7 @@ test('idle hosts are forgotten, and one that is paused or closed is not', async 
   await ask('https://paused.example.', 429, { 'retry-after': '3600' });
   await ask('https://walled.example', 403, { 'cf-mitigated': 'challenge' });
   for (let host = 0; host < 20_000; host++) await ask(`https://h${host}.example`, 200);
-  expect(pacing.hostCount).toBeLessThanOrEqual(1024);
+  expect(pacing.queues.size).toBeLessThanOrEqual(1024);
   expect(() => take('https://paused.example')).toThrow('Retry-After');
   expect(() => take('https://walled.example')).toThrow('challenge');
 });

@@ -1,5 +1,6 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
+import type { Reason } from '../../robots/types.js';
 
 // The cache in the process, for robots.txt and the side files alike.
 
@@ -20,6 +21,12 @@ export interface FileAnswer {
   problem: string | null;
   /** The network's error, where that is the problem. */
   cause?: Error | undefined;
+  /** The problem is a spent rate limit, so a request with other credentials may get the file. */
+  overLimit?: boolean | undefined;
+  /** When to ask again after a failure, if not after the usual minute. */
+  retryAt?: number | undefined;
+  /** The reason that refusals give, if a pause or a challenge is in the way. The pacer shares those, not the cache. */
+  refusalReason?: Reason | undefined;
   fetchedAt: number;
 }
 

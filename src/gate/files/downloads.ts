@@ -4,6 +4,7 @@ import {
   firstHeader,
   type GateRequest,
   type GateResponse,
+  type HeaderMap,
   isSuccess,
   LocalError,
   type OnSent,
@@ -12,8 +13,10 @@ import {
 } from '../../http/message.js';
 import { MOST_ROBOTS_REDIRECTS, RedirectError } from '../../http/redirects.js';
 import { NoPermit } from '../../pacing/limits.js';
-import { challengerOf, LONGEST_PAUSE_MS, pauseIn, saysLater } from '../../pacing/responses.js';
+import { isOverLimit, spentForMs } from '../../pacing/published-limits.js';
+import { challengerOf, LONGEST_PAUSE_MS, retryAfterMs, saysLater } from '../../pacing/responses.js';
 import { isUnavailable } from '../../pacing/shared.js';
+import { LimitSpent } from '../../pacing/site-limits.js';
 import { readContentType } from '../../redact/media-type.js';
 import { MOST_BYTES_READ } from '../../robots/parse.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
@@ -23,12 +26,18 @@ import { describeError } from '../../support/text.js';
 import { wireUrl } from '../../support/url.js';
 import { type DownloadOptions, download, isNoFile, MOST_TEXT_BYTES, textOf } from '../download.js';
 import { findCause, NotFetched } from '../errors.js';
-import type { GateContext, LookupOptions } from '../exchange.js';
-import { FAILURE_TTL_MS } from './cache.js';
+import type { GateContext } from '../exchange.js';
+import { FAILURE_TTL_MS, type FileAnswer } from './cache.js';
 import { answerFor, isAbsent, type RobotsAnswer } from './robots.js';
 import { pageKey, type SideFileAnswer, type SideFileKind, type SideFileOutcome, withoutFile } from './side-file.js';
 
 // One download of a site's file, and what each way of failing comes to. robots.txt comes first.
+
+/** How a download reaches the site, and what stops it. */
+export interface Way extends Pick<DownloadOptions, 'server' | 'authorization'> {
+  transport: Transport;
+  signal: AbortSignal;
+}
 
 /** These keep an HTTP cache on the way from holding the file past `robotsTtlMs`. */
 const HEADERS = { accept: 'text/plain, */*', 'cache-control': 'no-cache, no-store' };
@@ -76,15 +85,26 @@ class Challenged extends Error {
   }
 }
 
-function askingAgainIn(ms: number, answer: RobotsAnswer): RobotsAnswer {
+function askingAgainIn<Answer extends FileAnswer>(ms: number, answer: Answer): Answer {
   return { ...answer, retryAt: answer.fetchedAt + Math.min(Math.max(ms, FAILURE_TTL_MS), LONGEST_PAUSE_MS) };
 }
 
-/** A 403 that tells us to come back is a wall, and no sign that the site has no rules. */
-function withRetryAfter(answer: RobotsAnswer, head: ResponseHead): RobotsAnswer {
-  return saysLater(head)
-    ? askingAgainIn(pauseIn(head)?.ms ?? 0, { ...answer, problem: `status ${head.status}` })
-    : answer;
+/**
+ * A 4xx usually means that the site has no such file. One that tells us to come back, or that rejects the credentials
+ * we sent, says nothing about the file.
+ */
+function unlessTurnedAway<Answer extends FileAnswer>(
+  answer: Answer,
+  head: ResponseHead,
+  { authorization }: Way,
+): Answer {
+  const { status } = head;
+  const waitMs = retryAfterMs(head);
+  const overLimit = isOverLimit(head);
+  if (!overLimit && !saysLater(head) && !(authorization && (status === 401 || status === 403))) return answer;
+  // Retry-After holds the whole host, so no credentials get round it.
+  const failure = { ...answer, problem: `status ${status}`, overLimit: overLimit && waitMs === 0 };
+  return askingAgainIn(waitMs || spentForMs(head), failure);
 }
 
 /** The codes by which Node, undici and Bun report a connection that ended in the middle of a body. */
@@ -105,7 +125,7 @@ function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer 
   if (error instanceof NoPermit && error.retryAt) {
     const retryAt = error.retryAt.getTime();
     // Where nothing was asked, the page is refused for the same reason as its robots.txt.
-    if (!head) return { ...answer, refusalReason: error.reason, retryAt };
+    if (!head) return { ...answer, refusalReason: error.reason, retryAt, overLimit: error instanceof LimitSpent };
     return { ...askingAgainIn(retryAt - answer.fetchedAt, answer), refusalReason: 'robots-unreachable' };
   }
   if (error instanceof Challenged && error.closedMs > 0) {
@@ -121,6 +141,7 @@ function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer 
 /** One request of a download, and how far it got. */
 interface Attempt {
   url: URL;
+  headers: HeaderMap;
   requestedAt: number;
   head: ResponseHead | null;
 }
@@ -128,25 +149,23 @@ interface Attempt {
 export class RobotsDownload {
   private readonly gate: GateContext;
   private readonly origin: string;
-  private readonly transport: Transport;
-  private readonly signal: AbortSignal;
+  private readonly way: Way;
   /** The last request that was made. Its record waits, since it may have to carry the file. */
   private latest: Attempt | null = null;
 
-  constructor(gate: GateContext, origin: string, transport: Transport, signal: AbortSignal) {
+  constructor(gate: GateContext, origin: string, way: Way) {
     this.gate = gate;
     this.origin = origin;
-    this.transport = transport;
-    this.signal = signal;
+    this.way = way;
   }
 
   /** A failure is an answer too. Each request gets a record, and it rejects only if that cannot be kept. */
   async run(): Promise<RobotsAnswer> {
     const { gate } = this;
     const options: DownloadOptions = {
+      ...this.way,
       kind: 'robots',
       headers: HEADERS,
-      signal: this.signal,
       timeoutMs: gate.settings.robotsTimeoutMs,
       mostRedirects: MOST_ROBOTS_REDIRECTS,
       skipsBody: isNoFile,
@@ -155,7 +174,7 @@ export class RobotsDownload {
     };
     const answer = await download(gate, new URL(ROBOTS_PATH, this.origin), options, async (response) => {
       this.throwIfChallenged();
-      return withRetryAfter(await readAnswer(response), response);
+      return unlessTurnedAway(await readAnswer(response), response, this.way);
     }).catch((error) => {
       // A request that was refused before its write was never made.
       if (error instanceof NoPermit && !this.latest?.head) this.latest = null;
@@ -171,9 +190,9 @@ export class RobotsDownload {
   private async attempt(request: GateRequest, signal: AbortSignal, onSent: OnSent): Promise<GateResponse> {
     // A request that was held back before its write has no answer, and gets no record of its own.
     if (this.latest?.head) this.recordLatest(null);
-    const attempt: Attempt = { url: request.url, requestedAt: Date.now(), head: null };
+    const attempt: Attempt = { url: request.url, headers: request.headers, requestedAt: Date.now(), head: null };
     this.latest = attempt;
-    const response = await this.transport(request, signal, onSent);
+    const response = await this.way.transport(request, signal, onSent);
     attempt.head = { status: response.status, headers: response.headers };
     return response;
   }
@@ -202,12 +221,12 @@ export class RobotsDownload {
     const status = head?.status ?? null;
     const error = !answer || answer.problem === `status ${status}` ? null : answer.problem;
     const received = answer?.bytes ? new Digest().update(answer.bytes).value : null;
-    const isSitesAnswer = answer && !answer.local && !this.signal.aborted;
+    const isSitesAnswer = answer && !answer.local && !this.way.signal.aborted;
     const robots = isSitesAnswer ? ({ origin: this.origin, answer, source: 'download' } as const) : undefined;
     const outcome = { status, error, received, complete: error === null, durationMs: Date.now() - requestedAt };
     recorder.record(
       { kind: 'robots', url: wireUrl(url), method: 'GET', requestedAt, ...outcome },
-      { headers: head?.headers, robots },
+      { headers: head?.headers, robots, request: { headers: this.latest.headers } },
     );
   }
 }
@@ -219,6 +238,11 @@ const HTML_START = /^\s*(?:<(?:\?xml|!--)[^>]*>\s*)*<(?:!doctype html|html|head|
 
 /** A wait that the gate would not make says nothing about the file. */
 const PASSING_REFUSALS: readonly Reason[] = ['delay-too-long', 'pacer-unavailable'];
+
+function isTimeout(error: unknown): error is Error {
+  const { name, code } = (error ?? {}) as NodeJS.ErrnoException;
+  return name === 'TimeoutError' || /TIME(?:D)?OUT$/.test(String(code));
+}
 
 interface SideFileDownload {
   answer: SideFileAnswer;
@@ -251,15 +275,21 @@ async function readFile(kind: SideFileKind, response: GateResponse): Promise<Sid
   return { status, bytes, problem: null, fetchedAt: Date.now(), outcome: 'read', size };
 }
 
-function sideFileFailure(error: unknown, status: number | null, page: URL): SideFileDownload {
+function sideFileFailure(error: unknown, status: number | null, page: URL, overLimit: boolean): SideFileDownload {
   const without = (outcome: SideFileOutcome): SideFileAnswer => withoutFile(outcome, describeError(error), status);
   if (error instanceof ReachedPage)
     return { answer: { ...without('not-fetched'), stoppedAt: pageKey(page) }, ttlMs: Infinity };
   if (error instanceof RedirectError && error.tooMany)
     return { answer: without('too-many-redirects'), ttlMs: Infinity };
+  if (findCause(error, isTimeout)) {
+    const answer = { ...without('failed'), cause: error as Error, refusalReason: 'robots-unreachable' } as const;
+    return { answer: askingAgainIn(0, answer), ttlMs: FAILURE_TTL_MS };
+  }
   if (!(error instanceof NotFetched)) return { answer: without('failed'), ttlMs: FAILURE_TTL_MS };
-  const passingTtlMs = PASSING_REFUSALS.includes(error.reason) ? 0 : FAILURE_TTL_MS;
-  return { answer: without('not-fetched'), ttlMs: error.reason === 'disallowed' ? Infinity : passingTtlMs };
+  const { reason, retryAt } = error;
+  const answer = without('not-fetched');
+  if (!PASSING_REFUSALS.includes(reason)) return { answer, ttlMs: reason === 'disallowed' ? Infinity : FAILURE_TTL_MS };
+  return { answer: { ...answer, refusalReason: reason, retryAt: retryAt?.getTime(), overLimit }, ttlMs: 0 };
 }
 
 /** It never rejects, since a failure is an outcome too. `page` is being asked about, and so must not be requested. */
@@ -267,12 +297,12 @@ export async function downloadSideFile(
   gate: GateContext,
   kind: SideFileKind,
   page: URL,
-  lookup: LookupOptions,
+  way: Way,
 ): Promise<SideFileDownload> {
   /** The status of the last answer. */
   let status: number | null = null;
   const options: DownloadOptions = {
-    ...lookup,
+    ...way,
     kind: 'side-file',
     timeoutMs: gate.settings.robotsTimeoutMs,
     mostRedirects: MOST_ROBOTS_REDIRECTS,
@@ -288,11 +318,16 @@ export async function downloadSideFile(
     },
   };
   const read = async (response: GateResponse): Promise<SideFileDownload> => {
+    const answer = unlessTurnedAway(await readFile(kind, response), response, way);
+    if (answer.retryAt) {
+      return { answer: { ...answer, refusalReason: 'robots-unreachable' }, ttlMs: answer.retryAt - Date.now() };
+    }
     // Many hosts answer 403 for any file that they lack, and asking every minute would not change that.
     const isFinal = isSuccess(response.status) || isAbsent(response.status);
-    return { answer: await readFile(kind, response), ttlMs: isFinal ? Infinity : FAILURE_TTL_MS };
+    return { answer, ttlMs: isFinal ? Infinity : FAILURE_TTL_MS };
   };
-  return download(gate, new URL(kind.path, page.origin), options, read).catch((error) =>
-    sideFileFailure(error, status, page),
+  const url = new URL(kind.path, page.origin);
+  return download(gate, url, options, read).catch((error) =>
+    sideFileFailure(error, status, page, gate.pacing.isSpentAnonymously(url)),
   );
 }

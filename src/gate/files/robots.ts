@@ -6,7 +6,6 @@ import { targetOf } from '../../robots/pattern.js';
 import { mayReadOtherwise, RobotsFile, SecondReading } from '../../robots/robots-file.js';
 import type { Selection } from '../../robots/select.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
-import type { Reason } from '../../robots/types.js';
 import { wireUrl } from '../../support/url.js';
 import type { Decision, RobotsSource } from '../types.js';
 import type { FileAnswer } from './cache.js';
@@ -23,10 +22,6 @@ export interface RobotsAnswer extends FileAnswer {
   notInArchive?: true;
   /** The problem is on our side, so it is neither cached nor shared. */
   local?: true;
-  /** When to ask again after a failure, if not after the usual minute. */
-  retryAt?: number;
-  /** The reason that refusals give, if a pause or a challenge is in the way. The pacer shares those, not the cache. */
-  refusalReason?: Reason;
 }
 
 export function expiryOf(answer: RobotsAnswer, { robotsTtlMs }: { robotsTtlMs: number }): number {
@@ -38,7 +33,7 @@ export function expiryOf(answer: RobotsAnswer, { robotsTtlMs }: { robotsTtlMs: n
 /** 429 means "not now", and 407 is our own proxy's answer. Neither says that the site has no rules. */
 const SAYS_NOTHING: readonly number[] = [407, 429];
 
-/** What a final status means for a file of these bytes (RFC 9309 2.3.1). */
+/** What a final status means for a file of these bytes (https://www.rfc-editor.org/rfc/rfc9309#section-2.3.1). */
 export function answerFor(status: number, bytes: Uint8Array = new Uint8Array()): RobotsAnswer {
   const fetchedAt = Date.now();
   if (isSuccess(status)) return { status, bytes: withinLimit(bytes), problem: null, fetchedAt };

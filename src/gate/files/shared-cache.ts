@@ -34,11 +34,23 @@ function sealOf(key: string, json: string): string {
 }
 
 /** The entry holds the copy that an archive would keep, and the digest of the file as it was published. */
-function encodeEntry(key: string, { status, bytes, problem, cause, fetchedAt, retryAt }: RobotsAnswer): string {
+function encodeEntry(
+  key: string,
+  { status, bytes, problem, cause, overLimit, fetchedAt, retryAt }: RobotsAnswer,
+): string {
   const file = bytes && Buffer.from(scrubRobots(bytes, new Scrubber({}))).toString('base64');
   const original = bytes && new Digest().update(bytes).value;
   const network = cause && { code: (cause as NodeJS.ErrnoException).code };
-  const fields = { status, problem: problem && scrubText(problem), network, fetchedAt, retryAt, file, original };
+  const fields = {
+    status,
+    problem: problem && scrubText(problem),
+    network,
+    overLimit,
+    fetchedAt,
+    retryAt,
+    file,
+    original,
+  };
   const json = JSON.stringify(fields);
   return sealOf(key, json) + json;
 }
@@ -47,7 +59,7 @@ function decodeEntry(key: string, entry: unknown): RobotsAnswer | null {
   if (typeof entry !== 'string') return null;
   const json = entry.slice(SEAL_LENGTH);
   if (!entry.startsWith(sealOf(key, json))) return null;
-  const { status, problem, network, fetchedAt, retryAt, file, original } = JSON.parse(json);
+  const { status, problem, network, overLimit, fetchedAt, retryAt, file, original } = JSON.parse(json);
   const bytes = file === null ? null : new Uint8Array(Buffer.from(file, 'base64'));
   // The writer's clock may be ahead of ours.
   const aheadMs = Math.max(0, fetchedAt - Date.now());
@@ -58,6 +70,7 @@ function decodeEntry(key: string, entry: unknown): RobotsAnswer | null {
     bytes,
     problem,
     cause,
+    overLimit,
     ...times,
     ...(original && { sha256: original.sha256, size: original.bytes }),
   };
@@ -86,19 +99,27 @@ export class SharedRobots {
     this.settings = settings;
   }
 
-  /** `site` is an origin, followed by the server that is dialled if that is another. */
-  async read(site: string, signal: AbortSignal, download: () => Promise<RobotsAnswer>): Promise<SharedAnswer> {
+  /**
+   * `site` is an origin, followed by the server that is dialled if that is another. A download `withCredentials` is
+   * not bound by the anonymous limit, and its failures are its account's alone.
+   */
+  async read(
+    site: string,
+    signal: AbortSignal,
+    download: () => Promise<RobotsAnswer>,
+    withCredentials: boolean,
+  ): Promise<SharedAnswer> {
     // A site may give each User-Agent a different file.
     const key = `${KEY_PREFIX}:${site} ${this.settings.identity.userAgent}`;
     const lock = this.lockFor(key);
     try {
       const found = await this.lookUp(key, lock, signal).catch((error) => this.giveUp(error));
-      if (found) return { answer: found, cached: true };
+      if (found && !(withCredentials && found.overLimit)) return { answer: found, cached: true };
       signal.throwIfAborted();
       const answer = await download();
       // A download that was cut off, or that failed on our side, says nothing about the site.
-      const shareable = found === null && !signal.aborted && !answer.local && !answer.refusalReason;
-      if (shareable) await this.store(key, answer).catch((error) => this.giveUp(error));
+      const isSites = !signal.aborted && !answer.local && !answer.refusalReason && !(withCredentials && answer.problem);
+      if (found !== undefined && isSites) await this.store(key, answer).catch((error) => this.giveUp(error));
       return { answer, cached: false };
     } finally {
       await lock?.free();

@@ -57,7 +57,7 @@ export interface SideFileAnswer extends FileAnswer {
   outcome: SideFileOutcome;
   /** Its size as it came. `bytes` holds its text as UTF-8. */
   size: number | null;
-  /** The page that it led to, and stopped at, as `pageKey` gives it. */
+  /** The file is, or redirects to, this page, which was not yet allowed and so not requested. It is a `pageKey`. */
   stoppedAt?: string;
 }
 
@@ -86,7 +86,7 @@ export class ParsedSideFile extends ParsedFile<SideFileAnswer> {
     this.size = 1024 + 3 * (bytes?.length ?? 0) + 2 * ((detail?.length ?? 0) + stoppedAt.length);
   }
 
-  /** False if the download stopped short of another page than this one, and so may go further now. */
+  /** A download that stopped at some other page can be finished for this one, so its answer does not hold here. */
   holdsFor(page: URL): boolean {
     const { stoppedAt } = this.answer;
     return stoppedAt === undefined || stoppedAt === pageKey(page);

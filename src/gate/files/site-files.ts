@@ -1,12 +1,14 @@
 import { LRUCache } from 'lru-cache';
-import type { Transport } from '../../http/message.js';
+import { headerNamed, type Transport } from '../../http/message.js';
+import { accountOf } from '../../pacing/buckets.js';
 import { Slots } from '../../pacing/limits.js';
+import { ROBOTS_PATH } from '../../robots/select.js';
 import { forwardAbort, unlessAborted } from '../../support/async.js';
 import type { GateContext, LookupOptions, SiteFileSource } from '../exchange.js';
 import type { RobotsOverride } from '../options.js';
-import type { ParsedFile } from './cache.js';
+import type { Parse, ParsedFile } from './cache.js';
 import { FAILURE_TTL_MS, FileCache } from './cache.js';
-import { downloadSideFile, RobotsDownload } from './downloads.js';
+import { downloadSideFile, RobotsDownload, type Way } from './downloads.js';
 import type { RobotsAnswer } from './robots.js';
 import { answerFor, expiryOf, ParsedRobots } from './robots.js';
 import { type SharedAnswer, SharedRobots } from './shared-cache.js';
@@ -31,13 +33,13 @@ interface Read {
   outlivesCallers: boolean;
 }
 
-/** How a read reaches the site, and what stops it. */
-interface Route extends LookupOptions {
-  transport: Transport;
-  signal: AbortSignal;
+/** One of a site's files, and how to get it. */
+interface Wanted<File extends ParsedFile> {
+  url: URL;
+  key: string;
+  cached(key: string): File | undefined;
+  load(way: Way): Promise<File>;
 }
-
-type Load<File> = (route: Route) => Promise<File>;
 
 function answerOfOverride(override: RobotsOverride): RobotsAnswer {
   if (typeof override === 'string') return answerFor(200, Buffer.from(override));
@@ -68,27 +70,20 @@ export class SiteFiles implements SiteFileSource {
   }
 
   cachedRobots(origin: string, server?: string): ParsedRobots | undefined {
-    const { identity } = this.gate.settings;
-    return this.cache.get(
-      keyOf(origin, server),
-      (answer, expiresAt) => new ParsedRobots(origin, answer, identity, expiresAt),
-    );
+    return this.cache.get(keyOf(origin, server), this.robotsParser(origin));
   }
 
-  async readRobots(origin: string, lookup: LookupOptions = {}): Promise<ParsedRobots> {
-    this.gate.throwIfStopped(lookup.signal);
-    return (
-      this.cachedRobots(origin, lookup.server) ?? this.share(origin, lookup, (route) => this.loadRobots(origin, route))
-    );
+  readRobots(origin: string, lookup: LookupOptions = {}): Promise<ParsedRobots> {
+    return this.obtain(lookup, {
+      url: new URL(ROBOTS_PATH, origin),
+      key: keyOf(origin, lookup.server),
+      cached: (key) => this.cache.get(key, this.robotsParser(origin)),
+      load: (way) => this.loadRobots(origin, way),
+    });
   }
 
-  cachedSideFile({ path }: SideFileKind, page: URL, server?: string): ParsedSideFile | undefined {
-    const url = page.origin + path;
-    const file = this.cache.get<ParsedSideFile>(
-      keyOf(url, server),
-      (answer, expiresAt) => new ParsedSideFile(url, answer, expiresAt),
-    );
-    return file?.holdsFor(page) ? file : undefined;
+  cachedSideFile({ path }: SideFileKind, page: URL): ParsedSideFile | undefined {
+    return this.sideFileAt(page.origin + path, page.origin + path, page);
   }
 
   async readSideFile(
@@ -98,13 +93,19 @@ export class SiteFiles implements SiteFileSource {
     lookup: LookupOptions = {},
   ): Promise<ParsedSideFile> {
     const url = page.origin + kind.path;
-    const load: Load<ParsedSideFile> = async (route) => {
-      const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, route);
-      return new ParsedSideFile(url, answer, Math.min(robots.expiresAt, Date.now() + ttlMs));
+    const wanted: Wanted<ParsedSideFile> = {
+      url: new URL(url),
+      key: keyOf(url, lookup.server),
+      cached: (key) => this.sideFileAt(key, url, page),
+      load: async (way) => {
+        const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, way);
+        return new ParsedSideFile(url, answer, Math.min(robots.expiresAt, Date.now() + ttlMs));
+      },
     };
-    let file = this.cachedSideFile(kind, page, lookup.server);
-    while (!file?.holdsFor(page)) file = await this.share(url, lookup, load);
-    return file;
+    for (;;) {
+      const file = await this.obtain(lookup, wanted);
+      if (file.holdsFor(page)) return file;
+    }
   }
 
   /** Waits for the reads that are under way. */
@@ -112,13 +113,46 @@ export class SiteFiles implements SiteFileSource {
     await Promise.allSettled([...this.reads.values()].map(({ file }) => file));
   }
 
+  private robotsParser(origin: string): Parse<ParsedRobots> {
+    return (answer, expiresAt) => new ParsedRobots(origin, answer, this.gate.settings.identity, expiresAt);
+  }
+
+  private sideFileAt(key: string, url: string, page: URL): ParsedSideFile | undefined {
+    const file = this.cache.get<ParsedSideFile>(key, (answer, expiresAt) => new ParsedSideFile(url, answer, expiresAt));
+    return file?.holdsFor(page) ? file : undefined;
+  }
+
+  /**
+   * Asks with no credentials. Where the anonymous limit is spent, as on a shared address, it asks once more with the
+   * request's own Authorization. The file then holds for everybody, and a failure only for that account.
+   */
+  private async obtain<File extends ParsedFile>(lookup: LookupOptions, wanted: Wanted<File>): Promise<File> {
+    const { url, key, cached, load } = wanted;
+    this.gate.throwIfStopped(lookup.signal);
+    const authorization = String(headerNamed(lookup.requestHeaders ?? {}, 'authorization') ?? '');
+    const wouldWait = authorization && this.gate.pacing.isSpentAnonymously(url);
+    const anonymous = cached(key) ?? (wouldWait ? null : await this.share(key, lookup, load));
+    if (anonymous && !(authorization && anonymous.answer.overLimit)) return anonymous;
+
+    const ownKey = `${key} ${accountOf({ url, headers: { authorization } })}`;
+    const loadAsAccount = async (way: Way): Promise<File> => {
+      const file = await load({ ...way, authorization });
+      if (file.answer.problem === null) this.cache.set(key, file);
+      return file;
+    };
+    return cached(ownKey) ?? this.share(ownKey, lookup, loadAsAccount);
+  }
+
   /**
    * Joins the read that is under way, or starts one. Once it has sent a request it runs to its end, or callers who
    * give up sooner than the site answers would never get the file. Until then, it ends with its last caller.
    */
-  private async share<File extends ParsedFile>(name: string, lookup: LookupOptions, load: Load<File>): Promise<File> {
-    const { signal, server } = lookup;
-    const key = keyOf(name, server);
+  private async share<File extends ParsedFile>(
+    key: string,
+    lookup: LookupOptions,
+    load: Wanted<File>['load'],
+  ): Promise<File> {
+    const { signal } = lookup;
     this.gate.throwIfStopped(signal);
     const current = this.reads.get(key);
     const read = current && !current.controller.signal.aborted ? current : this.start(key, lookup, load);
@@ -134,7 +168,11 @@ export class SiteFiles implements SiteFileSource {
     }
   }
 
-  private start(key: string, { transport = this.gate.transport, server }: LookupOptions, load: Load<ParsedFile>): Read {
+  private start(
+    key: string,
+    { transport = this.gate.transport, server }: LookupOptions,
+    load: Wanted<ParsedFile>['load'],
+  ): Read {
     const controller = new AbortController();
     const stopListening = forwardAbort(this.gate.closing, controller);
     const noting: Transport = (...parameters) => {
@@ -163,20 +201,20 @@ export class SiteFiles implements SiteFileSource {
     return read;
   }
 
-  private async loadRobots(origin: string, route: Route): Promise<ParsedRobots> {
+  private async loadRobots(origin: string, way: Way): Promise<ParsedRobots> {
     const { settings, stores, pacing } = this.gate;
-    const slot = await this.slots.take(route.signal);
-    const { answer, cached } = await this.obtainRobots(origin, route).finally(slot.free);
+    const slot = await this.slots.take(way.signal);
+    const { answer, cached } = await this.obtainRobots(origin, way).finally(slot.free);
     // What an archive says does not grow old.
     const expiresAt = expiryOf(stores.replay ? { ...answer, fetchedAt: Date.now() } : answer, settings);
-    const robots = new ParsedRobots(origin, answer, settings.identity, expiresAt);
+    const robots = this.robotsParser(origin)(answer, expiresAt);
     if (settings.paceAfterRobots && !cached && robots.crawlDelayMs > 0) {
       pacing.countRequest(new URL(origin), robots.crawlDelayMs);
     }
     return robots;
   }
 
-  private async obtainRobots(origin: string, { transport, server, signal }: Route): Promise<SharedAnswer> {
+  private async obtainRobots(origin: string, way: Way): Promise<SharedAnswer> {
     const { settings, stores, recorder } = this.gate;
     const override = settings.robotsOverrides.get(origin);
     if (override !== undefined) {
@@ -191,11 +229,11 @@ export class SiteFiles implements SiteFileSource {
       const answer = { status: null, bytes: null, problem: refusal.message, fetchedAt: Date.now() };
       return { answer: { ...answer, refusalReason: refusal.reason }, cached: true };
     }
-    const key = keyOf(origin, server);
+    const key = keyOf(origin, way.server);
     const fromSite = async (): Promise<RobotsAnswer> =>
-      this.withRetry(key, await new RobotsDownload(this.gate, origin, transport, signal).run());
+      this.withRetry(key, await new RobotsDownload(this.gate, origin, way).run());
     if (!this.shared) return { answer: await fromSite(), cached: false };
-    const shared = await this.shared.read(key, signal, fromSite);
+    const shared = await this.shared.read(key, way.signal, fromSite, Boolean(way.authorization));
     if (shared.cached) recorder.archiveRobots({ origin, answer: shared.answer, source: 'cache' });
     return shared;
   }

@@ -20,17 +20,19 @@ export class PermitRevoked extends Error {}
 /** The error for a refusal, which is noted for its record. */
 function refuse({ request, trace }: Exchange, authorization: Authorization, retryAt: Date | null): NotFetched {
   trace.authorization = authorization;
-  const cause = authorization.robots?.answer.cause;
+  const { cause } = authorization.unread ?? authorization.robots?.answer ?? {};
   return new NotFetched(authorization.decision, { redirects: request.redirects, retryAt, cause });
+}
+
+/** When the site's file that could not be read will be asked for again. */
+function retryAtOf({ decision, robots, unread }: Authorization): Date | null {
+  if (unread?.retryAt) return new Date(unread.retryAt);
+  return robots?.answer.problem && decision.reason !== 'private-address' ? new Date(robots.expiresAt) : null;
 }
 
 /** Notes the authorization, and throws if it is a refusal. */
 function accept(exchange: Exchange, authorization: Authorization): Authorization {
-  const { decision, robots } = authorization;
-  if (!decision.allowed) {
-    const mayPassLater = robots?.answer.problem && decision.reason !== 'private-address';
-    throw refuse(exchange, authorization, mayPassLater ? new Date(robots.expiresAt) : null);
-  }
+  if (!authorization.decision.allowed) throw refuse(exchange, authorization, retryAtOf(authorization));
   exchange.trace.authorization = authorization;
   return authorization;
 }
@@ -39,7 +41,17 @@ function authorizeRequest({ request, client, gate, signal, trace }: Exchange): A
   const { sideTransport: transport, server, kind, named, underAnotherGate } = client;
   const spent = gate.budget.left <= 0 && kind !== 'side-file';
   const earlier = trace.authorization;
-  return authorize(request.url, gate, { transport, server, signal, kind, named, underAnotherGate, spent, earlier });
+  return authorize(request.url, gate, {
+    transport,
+    server,
+    requestHeaders: request.headers,
+    signal,
+    kind,
+    named,
+    underAnotherGate,
+    spent,
+    earlier,
+  });
 }
 
 function gapOf({ request, client, gate, exempt }: Exchange, robots: ParsedRobots | null): number {
@@ -50,10 +62,20 @@ function gapOf({ request, client, gate, exempt }: Exchange, robots: ParsedRobots
 
 function acquire(exchange: Exchange, gapMs: number | null, urgent: boolean): Permit | Promise<Permit> {
   const { request, client, gate, signal, exempt } = exchange;
-  const { url, redirects } = request;
+  const { url, method, headers, redirects } = request;
   const kind = client.kind ?? 'page';
   gate.throwIfStopped(signal);
-  return gate.pacing.acquire({ url, kind, gapMs, exempt, redirected: Boolean(redirects?.length), urgent, signal });
+  return gate.pacing.acquire({
+    url,
+    method,
+    headers,
+    kind,
+    gapMs,
+    exempt,
+    redirected: Boolean(redirects?.length),
+    urgent,
+    signal,
+  });
 }
 
 /** Sends the request under its permit. Null means that the permit was revoked, and nothing was sent. */
@@ -71,7 +93,7 @@ async function sendUnder(permit: Permit, { trace }: Exchange, next: Next): Promi
   }
 }
 
-/** An allowed request, after all refused. */
+/** The authorization of a request that robots.txt allows, but that the pacing has refused. */
 function overruled(authorization: Authorization, ruling: Ruling): Authorization {
   return { ...authorization, decision: { ...authorization.decision, ...ruling, rule: null } };
 }

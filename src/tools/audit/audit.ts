@@ -24,9 +24,10 @@ import {
   type MatchedUrl,
   nameOf,
 } from './findings.js';
+import { checkTimes } from './pacing.js';
 import { type Binding, bind, objectionTo, type Requested, type RobotsCopy } from './robots.js';
 import { matchedUrlOf, needsPermission, RowAuditor, wasSent } from './rows.js';
-import { type Collector, Collectors, checkTimes, exemptionOf, type Visit } from './visits.js';
+import { type Collector, Collectors, exemptionOf, type Visit } from './visits.js';
 
 // An audit from start to end: one pass over the archive, then the checks across each host's rows, and the report.
 

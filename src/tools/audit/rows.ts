@@ -129,7 +129,7 @@ export class RowAuditor {
     }
     if (run && kind !== 'refusal')
       findings.addAt(row, objectionByLists(row, url, this.listsOf(run), sideFile !== null));
-    const visit = visitOf(row, { collector, kind, crawlDelayMs, chosen }, headers);
+    const visit = visitOf(row, url, { collector, kind, crawlDelayMs, chosen }, headers, files.credentialsKey);
     if (!this.visits.get(hostOf(url))?.push(visit)) this.visits.set(hostOf(url), [visit]);
     if (!chosen) return;
     this.count(row, url);

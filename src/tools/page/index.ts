@@ -148,7 +148,7 @@ async function signalsOf(
   const url = new URL(settings.issued.restore(response.url.href).url);
   const files = await keeper.siteFiles();
   const robots = settings.exempt.has(url.origin) ? null : await files.readRobots(url.origin, { signal });
-  const ofSite = robots ? await siteStatements({ settings, files }, url, robots, { signal }) : [];
+  const ofSite = robots ? (await siteStatements({ settings, files }, url, robots, { signal })).statements : [];
   return combine(ofSite, pageStatements({ url, headers, tags }, settings.identity))
     .map((statement) => statement.signal)
     .filter(({ kind }) => kind !== 'crawler-refused');

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { pauseIn } from '../../../src/pacing/responses.js';
+import { spentForMs } from '../../../src/pacing/published-limits.js';
+import { retryAfterMs } from '../../../src/pacing/responses.js';
 import { openGate, refusalOf } from '../../support/gate.js';
 import { reply, startSite } from '../../support/site.js';
 import { expectRetryIn, HOUR_MS } from './support.js';
@@ -25,6 +26,19 @@ test.each([
   [{ ratelimit: 'limit=10, remaining=0, reset=30' }, 30],
   [{ 'retry-after': '9'.repeat(400) }, 86_400],
   [spent(9e18), 86_400],
+  [spent('2, 1419704', 'x-ratelimit', '0, 1985'), 2],
+  [spent('2,600', 'x-ratelimit', '1,0'), 600],
+  [{ ...spent('1, 600', 'x-ratelimit', '49, 0'), 'x-ratelimit-limit': '50, 0' }, 0],
+  [spent('2s'), 2],
+  [spent('1h6m0.5s'), 3960.5],
+  [spent('20ms'), 0.02],
+  [{ 'x-ratelimit-remaining-requests': '0', 'x-ratelimit-reset-requests': '6m0s' }, 360],
+  [{ 'a-ratelimit-requests-remaining': '0', 'a-ratelimit-requests-reset': IN_30_S.toISOString() }, 30],
+  [spent(30, 'ratelimit', '0;w=21600'), 30],
+  [{ age: '0', ...spent(30) }, 30],
+  [{ age: '7200', ...spent(1800) }, 0],
+  [{ age: '7200', ratelimit: '"a";r=0;t=1800', 'retry-after': '1800' }, 0],
+  [{ age: '10', 'retry-after': '30' }, 20],
   ...[
     spent(30, 'x-ratelimit', '1'),
     spent(30, 'x-ratelimit', ''),
@@ -35,9 +49,8 @@ test.each([
   ].map((headers) => [headers, 0]),
   ...['"a";r=0', '"a";r=0;t="x"', '"a";r=0;t=-3', '((', 'remaining=0'].map((ratelimit) => [{ ratelimit }, 0]),
 ])('%j asks for a pause of %i s', (headers, seconds) => {
-  expect(pauseIn({ status: 200, headers: { date: new Date(NOW).toUTCString(), ...headers } })?.ms ?? 0).toBe(
-    seconds * 1000,
-  );
+  const head = { status: 200, headers: { date: new Date(NOW).toUTCString(), ...headers } };
+  expect(Math.max(retryAfterMs(head), spentForMs(head))).toBe(seconds * 1000);
 });
 
 test.each([
@@ -45,7 +58,7 @@ test.each([
   [403, { 'retry-after': '3600' }],
   [200, spent(3600)],
   [404, { ratelimit: '"hour";r=0;t=3600' }],
-])('a %i with %j pauses its host', async (status, headers) => {
+])('a %i with %j holds the next page', async (status, headers) => {
   const [site, gate] = [await startSite({ '/1': reply(status, '', headers) }), openGate()];
   expect((await gate.fetch(site.url('/1'))).status).toBe(status);
   expectRetryIn(await refusalOf(gate.fetch(site.url('/2'))), HOUR_MS);

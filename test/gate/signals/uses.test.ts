@@ -10,6 +10,7 @@ import { startProxy } from '../../../src/proxy/index.js';
 import { openGate, refusalOf } from '../../support/gate.js';
 import { runNode } from '../../support/process.js';
 import { hang, redirect, reply } from '../../support/site.js';
+import { expectRetryIn } from '../pacing/support.js';
 import { archivingGate, CONTENT, html, NOAI, page, robots, startSignalSite, TDMREP, tdmrep } from './support.js';
 
 const HTML = { 'content-type': 'text/html' };
@@ -87,12 +88,29 @@ describe('side files', () => {
     ['broken', '[{"location":'],
     ['failing', reply(500)],
     ['a fallback page', page({}, NOAI)],
-    ['endless in coming', hang],
+    ['reset', (request) => request.socket.resetAndDestroy()],
+    ['forbidden', reply(403)],
   ])('one that is %s reserves nothing', async (_name, answer) => {
     const site = await startSignalSite({ [TDMREP]: answer, '/page': 'plain' });
     const { gate, holds } = await archivingGate({ uses: ['ai-input'], robotsTimeoutMs: 1000 });
     expect(await (await gate.fetch(site.url('/page'))).text()).toBe('plain');
     expect(holds(CONTENT)).toBe(false);
+  });
+
+  test.each([
+    [TDMREP, 'timed out', hang, 60_000],
+    [TDMREP, 'status 429', reply(429, '', { 'retry-after': '3600' }), 3_600_000],
+    ['/ai.txt', 'status 503', reply(503), 60_000],
+    ['/ai.txt', 'status 403', reply(403, '', { ratelimit: '"files";r=0;t=600' }), 600_000],
+  ])('a %s that cannot be read just now refuses the page: %s', async (path, problem, answer, waitMs) => {
+    const site = await startSignalSite({ [path]: answer });
+    const gate = openGate({ uses: ['ai-train'], robotsTimeoutMs: 1000 });
+    for (const _ of [1, 2]) {
+      const refusal = await refusalOf(gate.fetch(site.url('/page')));
+      expect(refusal.message).toContain(`/page: ${path} could not be read (${problem}`);
+      expectRetryIn(refusal, waitMs);
+    }
+    expect(site.paths().filter((each) => each === path || each === '/page')).toEqual([path]);
   });
 
   test('one that is too large to read refuses the use, and says why', async () => {
