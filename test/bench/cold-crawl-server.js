@@ -2,12 +2,12 @@ import { createServer } from 'node:https';
 import { gzipSync } from 'node:zlib';
 import { serveParent } from '../support/child-server.js';
 import { TLS } from '../support/tls.js';
-import { realHtml } from './real-html.js';
+import { realPagesOf } from './real-pages.js';
 
 const ORIGINS = 500;
 const rules = Array.from({ length: 50 }, (_, index) => `Disallow: /section${index}/private`);
 const ROBOTS = gzipSync(`User-agent: *\n${rules.join('\n')}`);
-const PAGE = gzipSync(Buffer.concat(realHtml()).subarray(0, 20_000));
+const PAGE = gzipSync(realPagesOf(20_000)[0]);
 
 let connections = 0;
 

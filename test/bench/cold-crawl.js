@@ -1,19 +1,9 @@
 // One page from each of 500 TLS origins, with no connection, TLS session or robots.txt from an earlier round.
-import { execFileSync } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
 import { createGate } from 'gated-fetch';
 import robotsParser from 'robots-parser';
 import { Agent } from 'undici';
 import { startChildServer } from '../support/child-server.js';
 import { compare } from './compare.js';
-
-const THIS_FILE = fileURLToPath(import.meta.url);
-
-/** A gate's own connections trust only what the process does, so this needs a process that trusts the servers. */
-export function run() {
-  const NODE_EXTRA_CA_CERTS = fileURLToPath(new URL('../../fixtures/tls/cert.pem', import.meta.url));
-  execFileSync(process.execPath, [THIS_FILE], { stdio: 'inherit', env: { ...process.env, NODE_EXTRA_CA_CERTS } });
-}
 
 async function crawl(origins, atOnce, getPage) {
   const waiting = origins.values();
@@ -39,7 +29,7 @@ async function byHand(origins, atOnce) {
   await dispatcher.destroy();
 }
 
-if (process.argv[1] === THIS_FILE) {
+export async function run() {
   const servers = await startChildServer(new URL('cold-crawl-server.js', import.meta.url));
   const origins = servers.origins.map((origin) => origin.replace('http:', 'https:'));
   await gated(origins, origins.length);

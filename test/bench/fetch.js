@@ -2,86 +2,61 @@ import { execFile } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { createGate } from 'gated-fetch';
 import { openArchive } from 'gated-fetch/archive';
-import { Agent } from 'undici';
 import { startChildServer } from '../support/child-server.js';
-import { TLS } from '../support/tls.js';
-import { compare } from './compare.js';
+import { batch } from './batch.js';
+import { compare, rangeOf } from './compare.js';
 
-const newAgent = () => new Agent({ connect: { ca: TLS.cert } });
+const FIRST_REQUESTS = fileURLToPath(new URL('first-requests.js', import.meta.url));
+const SIZES_KB = [60, 2];
+const WAYS = [
+  { way: 'one at a time', query: '', atOnce: 1 },
+  { way: 'ten at a time', query: '', atOnce: 10 },
+  { way: 'ten at a time, with late bodies', query: '?late', atOnce: 10 },
+];
 
-function batch(get, url, atOnce, count = 200) {
-  const worker = async () => {
-    for (let done = 0; done < count / atOnce; done++) await (await get(url)).text();
-  };
-  return () => Promise.all(Array.from({ length: atOnce }, worker));
+/** Compares each size in each way, and prints each size's worst ratio beside its best. */
+async function inEachWay(title, origin, compareAt, ways = WAYS) {
+  for (const kb of SIZES_KB) {
+    console.log(`${title}, ${kb} KB`);
+    const ratios = [];
+    for (const { way, query, atOnce } of ways)
+      ratios.push(await compareAt(`  ${way}`, `${origin}/${kb}${query}`, atOnce));
+    console.log(`  From the worst to the best: ${rangeOf(ratios)}`);
+  }
 }
 
-/** In a new process: prints how long its first 3,000 requests take, with the loading of what they need. */
-export async function runCold(side, url, atOnce) {
-  const dispatcher = newAgent();
-  const start = performance.now();
-  const get = side === 'ours' ? createGate({ minDelayMs: 0, dispatcher }).fetch : (url) => fetch(url, { dispatcher });
-  await batch(get, url, Number(atOnce), 3000)();
-  console.log(performance.now() - start);
-}
-
-function compareCold(url, size, atOnce) {
-  const source = `await (await import('${import.meta.url}')).runCold(...process.argv.slice(1))`;
+function inNewProcesses(title, url, atOnce) {
   const inChild = (side) => async () => {
-    const { stdout } = await promisify(execFile)(process.execPath, [
-      '--input-type=module',
-      '--eval',
-      source,
-      side,
-      url,
-      atOnce,
-    ]);
+    const { stdout } = await promisify(execFile)(process.execPath, [FIRST_REQUESTS, side, url, atOnce]);
     return { ms: Number(stdout) };
   };
-  const title = `A process's first 3,000 requests of ${size}, ${atOnce} at a time`;
-  return compare({ title, rounds: 5, ours: inChild('ours'), theirs: inChild('theirs') });
+  return compare({ title, rounds: 3, warmUps: 0, ours: inChild('ours'), theirs: inChild('theirs') });
 }
+
+/** Both sides take some thousand requests to reach their speed. */
+const warm = (ours, theirs) => (title, url, atOnce) =>
+  compare({ title, rounds: 21, warmUps: 5, ours: batch(ours, url, atOnce), theirs: batch(theirs, url, atOnce) });
 
 export async function run() {
   const servers = await startChildServer(new URL('page-server.js', import.meta.url));
   const origin = servers.origins[0].replace('http:', 'https:');
-  const plainUrl = `${servers.origins[1]}/plain`;
-  const dispatcher = newAgent();
-  const bare = (url) => fetch(url, { dispatcher });
-  const gates = [];
-  const gated = (options) => {
-    gates.push(createGate({ minDelayMs: 0, dispatcher: newAgent(), ...options }));
-    return gates.at(-1).fetch;
-  };
-  const versus = (title, ours, theirs, path, atOnce) =>
-    compare({
-      title: `${title}, ${atOnce} at a time`,
-      rounds: 121,
-      ours: batch(ours, new URL(path, origin).href, atOnce),
-      theirs: batch(theirs, new URL(path, origin).href, atOnce),
-    });
-
-  const plain = gated();
-  // Both sides take some thousand requests to reach their speed.
-  for (const get of [plain, bare]) await batch(get, `${origin}/2`, 10, 3000)();
-  for (const kb of [2, 60]) {
-    for (const atOnce of [1, 10]) await versus(`gate.fetch of ${kb} KB beside fetch`, plain, bare, `/${kb}`, atOnce);
-  }
-  for (const kb of [2, 60])
-    await versus(`The same of ${kb} KB that come after their head`, plain, bare, `/${kb}?late`, 10);
-  for (const atOnce of [1, 10]) await versus('The same of 1 KB with no TLS or gzip', plain, bare, plainUrl, atOnce);
-  for (const kb of [2, 60]) for (const atOnce of [1, 10]) await compareCold(`${origin}/${kb}`, `${kb} KB`, atOnce);
-
-  const declaring = gated({ uses: ['ai-train', 'ai-input', 'search'] });
-  await batch(declaring, `${origin}/60`, 10, 3000)();
-  await versus('60 KB with every use declared, beside none', declaring, plain, '/60', 10);
-
   const dir = mkdtempSync(join(tmpdir(), 'gated-fetch-bench-'));
-  const archiving = gated({ archive: await openArchive(dir) });
-  for (const kb of [2, 60]) await versus(`${kb} KB with an archive, beside none`, archiving, plain, `/${kb}`, 10);
+  const gates = [{}, { uses: ['ai-train', 'ai-input', 'search'] }, { archive: await openArchive(dir) }].map((options) =>
+    createGate({ minDelayMs: 0, ...options }),
+  );
+  const [plain, declaring, archiving] = gates.map((gate) => gate.fetch);
+
+  await inEachWay("gate.fetch beside fetch, in a process's first 3,000 requests", origin, inNewProcesses);
+  await inEachWay('gate.fetch beside fetch, once warm', origin, warm(plain, fetch));
+  for (const { way, atOnce } of WAYS.slice(0, 2)) {
+    await warm(plain, fetch)(`The same of 1 KB with no TLS or gzip, ${way}`, `${servers.origins[1]}/plain`, atOnce);
+  }
+  await inEachWay('A gate with an archive beside one without', origin, warm(archiving, plain), WAYS.slice(0, 2));
+  await warm(declaring, plain)('A gate with every use declared beside one with none, 60 KB', `${origin}/60`, 10);
 
   await Promise.all(gates.map((gate) => gate.close()));
   rmSync(dir, { recursive: true });

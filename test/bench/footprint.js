@@ -1,13 +1,11 @@
 import { execFileSync, execSync } from 'node:child_process';
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { compare } from './compare.js';
 
-const RUNS = 11;
-
-function importMs(name) {
+function importing(name) {
   const source = `const start = performance.now(); await import('${name}'); console.log(performance.now() - start);`;
-  const run = () => Number(execFileSync(process.execPath, ['--input-type=module', '--eval', source]));
-  return Array.from({ length: RUNS }, run).sort((a, b) => a - b)[RUNS >> 1];
+  return () => ({ ms: Number(execFileSync(process.execPath, ['--input-type=module', '--eval', source])) });
 }
 
 function megabytes(folders) {
@@ -17,8 +15,8 @@ function megabytes(folders) {
 }
 
 export async function run() {
-  for (const name of ['gated-fetch', 'gated-fetch/robots', 'gated-fetch/redact', 'undici']) {
-    console.log(`Import of ${name}: ${importMs(name).toFixed(0)} ms`);
+  for (const name of ['gated-fetch', 'gated-fetch/robots', 'gated-fetch/redact']) {
+    await compare({ title: `Import of ${name}, beside undici`, ours: importing(name), theirs: importing('undici') });
   }
   const packages = JSON.parse(
     execSync('npm query ":root > .prod:not(.peer), :root > .prod:not(.peer) *"', { maxBuffer: 1e8 }),
