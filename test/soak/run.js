@@ -3,7 +3,18 @@ import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 
-const PARTS = ['load', 'storm', 'memory', 'queue', 'worst-robots', 'wide', 'wide-redis', 'one-folder', 'many-files'];
+const PARTS = [
+  'load',
+  'storm',
+  'memory',
+  'bounds',
+  'queue',
+  'worst-robots',
+  'wide',
+  'wide-redis',
+  'one-folder',
+  'many-files',
+];
 const PART_LIMIT_MS = 10 * 60_000;
 const LOAD_LIMIT_MS = 60 * 60_000;
 
