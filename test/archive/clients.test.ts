@@ -9,7 +9,6 @@ import { gateAxios } from '../../src/clients/axios/index.js';
 import { gateInterceptor } from '../../src/clients/undici/index.js';
 import { asNotFetched } from '../../src/index.js';
 import { describeError } from '../../src/support/text.js';
-import { makeFolder, runCli } from '../support/process.js';
 import { redirect, reply, startSite } from '../support/site.js';
 import { archivingGate, contentsOf, replayingGate, rowsIn } from './support.js';
 
@@ -63,23 +62,4 @@ describe.each([
     rmSync(join(dir, 'fetchlog.csv'));
     expect(await get(gate, site.url(path)).catch(describeError)).toContain('Cannot write to the archive');
   });
-});
-
-test('curl revalidates through run, and replays a scrubbed redirect and a POST', async () => {
-  const tagged = ({ headers }, response) =>
-    headers['if-none-match'] ? response.writeHead(304).end() : response.setHeader('etag', '"1"').end('page');
-  const [site, dir] = [await startSite({ ...PAGES, '/page': tagged }), makeFolder()];
-  const curl = ['curl', '-sL', site.url('/moved'), '--next', '-s', '-d', 'q=neap', site.url('/search')];
-  for (const flags of [
-    ['--archive', dir],
-    ['--archive', dir, '--revalidate'],
-    ['--replay', dir],
-  ]) {
-    expect(await runCli(['run', '--no-isolate', '--min-delay', '0', ...flags, '--', ...curl])).toMatchObject({
-      code: 0,
-      stdout: 'pageok',
-    });
-  }
-  expect(rowsIn(dir).filter(({ revalidated }) => revalidated)).toHaveLength(1);
-  expect(site.received).toHaveLength(8);
 });

@@ -1,10 +1,10 @@
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CLI, makeFolder, run, runCli } from '../support/process.js';
+import { CLI, makeFolder, runCli } from '../support/process.js';
 import { hang, reply, startSite } from '../support/site.js';
 
 const ROBOTS = 'User-agent: *\nDisallow: /closed\n\nUser-agent: GPTBot\nDisallow: /';
@@ -130,16 +130,6 @@ describe('get', () => {
     await expect.poll(() => readdirSync(TMPDIR), { timeout: 30_000 }).toHaveLength(1);
     child.kill('SIGHUP');
     expect([await once(child, 'exit'), readdirSync(TMPDIR)]).toEqual([[129, null], []]);
-  });
-
-  const hasScript = spawnSync('script', ['--version']).stdout?.includes('util-linux');
-
-  test.skipIf(!hasScript)("on a terminal, shows progress and obeys none of a site's control characters", async () => {
-    const site = await startSite({ '/': 'a\u001b]0;title\u0007b' });
-    const env = { NODE: process.execPath, CLI, PAGE: site.url('/') };
-    const { stdout } = await run('script', ['-qec', '"$NODE" "$CLI" get "$PAGE"', '/dev/null'], { env });
-    expect(stdout).toContain(`0/1 ${site.url('/')}`);
-    expect(stdout).toContain('a\\u001b]0;title\\u0007b');
   });
 });
 

@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { IF_POSSIBLE } from '../clients/programs/sandbox.js';
 import { SITE_CA_FILE, TLS } from '../clients/proxy/support.js';
 import { makeFolder, run, runCli } from '../support/process.js';
+import { pythonWith } from '../support/programs.js';
 import { startProxy as startUpstream } from '../support/proxy.js';
 import { reply, startSite } from '../support/site.js';
 
@@ -19,23 +20,21 @@ async function startRegistry() {
   return { site, gated };
 }
 
-test('pip is refused by a registry that forbids crawlers, and passes its hash check once that is exempt', async ({
-  skip,
-}) => {
-  skip((await run('python3', ['-m', 'pip', '--version'])).code !== 0, 'pip is not installed');
+test('pip is refused by a registry that forbids crawlers, and passes its hash check once that is exempt', async () => {
+  const python = pythonWith('pip');
   const wheel = 'tides-1.0-py3-none-any.whl';
   const folder = makeFolder({
     'tides-1.0.dist-info/METADATA': 'Metadata-Version: 2.1\nName: tides\nVersion: 1.0\nAuthor-email: ada@example.org\n',
     'tides-1.0.dist-info/WHEEL': 'Wheel-Version: 1.0\n',
   });
-  await run('python3', ['-m', 'zipfile', '-c', wheel, 'tides-1.0.dist-info'], { cwd: folder });
+  await run(python, ['-m', 'zipfile', '-c', wheel, 'tides-1.0.dist-info'], { cwd: folder });
   const bytes = readFileSync(join(folder, wheel));
   const { site, gated } = await startRegistry();
   const link = `<a href="/${wheel}#sha256=${createHash('sha256').update(bytes).digest('hex')}">${wheel}</a>`;
   site.pages['/simple/tides/'] = reply(200, link, { 'content-type': 'text/html' });
   site.pages[`/${wheel}`] = reply(200, bytes);
 
-  const pip = ['python3', '-m', 'pip', 'download', '--no-cache-dir', '--disable-pip-version-check', '-d', 'out'];
+  const pip = [python, '-m', 'pip', 'download', '--no-cache-dir', '--disable-pip-version-check', '-d', 'out'];
   const argv = [...pip, '--index-url', site.url('/simple'), 'tides'];
   expect((await gated([], argv, folder)).stderr).toContain('"Disallow: /"');
   expect(site.paths()).toEqual(['/robots.txt']);

@@ -66,8 +66,8 @@ test.each([
   expect(result.stderr).toMatch(/Cannot isolate.*(bubblewrap|util-linux).*--no-isolate.*round the gate/);
 });
 
-test('with a bwrap that isolates nothing, nothing runs', async ({ skip }) => {
-  needSandbox(skip);
+test('with a bwrap that isolates nothing, nothing runs', async () => {
+  needSandbox();
   const folder = makeFolder({
     bwrap: '#!/bin/sh\nuntil case $1 in /bin/sh | "$NODE") ;; *) false ;; esac; do shift; done; exec "$@"'.replace(
       '$NODE',
@@ -87,8 +87,8 @@ describe.for([[[]], [['--no-isolate']]])('with %j', ([flags]) => {
   const isolated = flags.length === 0;
   const gated = (more, argv, options) => runWith([...flags, ...more], argv, options);
   const it = (name, check) =>
-    test(name, ({ skip }) => {
-      if (isolated) needSandbox(skip);
+    test(name, () => {
+      if (isolated) needSandbox();
       return check();
     });
   const launch = (argv, env = {}) =>

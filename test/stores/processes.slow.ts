@@ -2,13 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import manifest from '../../package.json';
 import { openShared } from '../../src/stores/open-shared.js';
 import { openGate, refusalOf } from '../support/gate.js';
 import { makeFolder, ROOT, runCli, runModule, runNode } from '../support/process.js';
 import { hang, startSite } from '../support/site.js';
-import { describeWithRedis, startRedis } from './redis-server.js';
+import { startRedis } from './redis-server.js';
 
 /** The server notes a request a little after it arrives, and later still while four processes run. */
 const NOTING_SLACK = 0.6;
@@ -51,7 +51,7 @@ test.each(['http://u:secret@127.0.0.1', 'redis:secret', 'redis://:secret@127.0.0
   (spec) => expect(openShared(spec)).rejects.toThrow(/^Invalid cache(?!.*secret)/),
 );
 
-describeWithRedis('processes that share a Redis', () => {
+describe('processes that share a Redis', () => {
   test('four keep one Crawl-delay and download once, while Redis is stopped and restarted part-way', async () => {
     const [redis, site] = [await startRedis(), await startSite({ '/robots.txt': 'User-agent: *\nCrawl-delay: 0.25' })];
     const starting = [];

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { describe, onTestFinished, test } from 'vitest';
 import { makeFolder } from '../support/process.js';
+import { needPrograms } from '../support/programs.js';
 
 const MISSING = 'redis-server is not on the path';
 
@@ -26,6 +27,7 @@ async function freePort() {
 
 /** A real server on loopback, until the test ends. It saves nothing, so a restart loses its data. */
 export async function startRedis(...extraFlags: string[]) {
+  needPrograms('redis-server');
   const [port, cwd] = [await freePort(), makeFolder()];
   let server: ChildProcess;
   const start = () =>

@@ -6,19 +6,13 @@ import { SITE_CA_FILE } from '../proxy/support.js';
 
 export const works = (command, ...args) => spawnSync(command, args).status === 0;
 
-export const canIsolate = works('bwrap', '--dev-bind', '/', '/', '--unshare-net', 'true');
+const canIsolate = works('bwrap', '--dev-bind', '/', '/', '--unshare-net', 'true');
 /** For a test of `run` that needs no sandbox, and takes one where it can. */
 export const IF_POSSIBLE = canIsolate ? [] : ['--no-isolate'];
 
-/** Skips a test, and says why. In CI everything must be there. */
-export function skipUnless(present, note, skip) {
-  if (present) return;
-  if (process.env.REQUIRE_CLIENTS) throw new Error(note);
-  console.warn(`Skipped: ${note}`);
-  skip(note);
+export function needSandbox() {
+  if (!canIsolate) throw new Error('This needs bwrap, on a Linux that lets it make namespaces.');
 }
-
-export const needSandbox = (skip) => skipUnless(canIsolate, 'isolation needs Linux and bubblewrap', skip);
 
 const NO_PROXIES = Object.fromEntries(
   ['http_proxy', 'https_proxy', 'all_proxy'].flatMap((name) => [name, name.toUpperCase()].map((key) => [key, ''])),

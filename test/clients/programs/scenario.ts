@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../../support/process.js';
 import { ROBOTS, SITE_CA_FILE, TLS } from '../proxy/support.js';
 import { findBrowser } from './chromium.js';
-import { certificateFor, needSandbox, skipUnless, works } from './sandbox.js';
+import { certificateFor, needSandbox, works } from './sandbox.js';
 
 const PROGRAMS = join(ROOT, 'test/clients/programs');
 const GAP_MS = 150;
@@ -100,10 +100,10 @@ async function startSite(named) {
 /** One test for each client. `launch` runs its command line behind a gate. */
 export function testScenario(clients, launch, { origin = undefined, isolated = false } = {}) {
   const title = `%s keeps the promise over ${origin?.startsWith('http:') ? 'HTTP' : 'HTTPS'}`;
-  test.for(Object.entries(clients))(title, async ([name, find], { skip }) => {
-    if (isolated) needSandbox(skip);
+  test.for(Object.entries(clients))(title, async ([name, find]) => {
+    if (isolated) needSandbox();
     const argv = find();
-    skipUnless(argv, `${name} is not installed. For Node's clients: npm ci --prefix test/clients/programs`, skip);
+    if (!argv) throw new Error(`${name} is not installed. For Node's clients: npm ci --prefix test/clients/programs`);
     const site = await startSite(origin);
     const { log } = site;
     const { stdout } = await launch([...argv, ...PATHS.map((path) => site.origin + path)], site);

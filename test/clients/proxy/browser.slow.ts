@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { redirect, reply, startSite } from '../../support/site.js';
 import { findBrowser, NO_LOOKUPS, requireClient } from '../programs/chromium.js';
 import { openTestProxy, ROBOTS, TLS } from './support.js';
@@ -9,13 +9,11 @@ import { openTestProxy, ROBOTS, TLS } from './support.js';
 const html = (body, headers = {}) => reply(200, body, { 'content-type': 'text/html', ...headers });
 const script = (source) => reply(200, source, { 'content-type': 'text/javascript' });
 
-beforeEach(({ skip }) => {
-  if (findBrowser()) return;
-  const note = 'Chromium or playwright-core is not installed. For the latter: npm ci --prefix test/clients/programs';
-  if (process.env.REQUIRE_CLIENTS) throw new Error(note);
-  console.warn(`Skipped: ${note}`);
-  skip(note);
-});
+if (!findBrowser()) {
+  throw new Error(
+    'Chromium or playwright-core is not installed. For the latter: npm ci --prefix test/clients/programs',
+  );
+}
 
 /** A page of a browser that is behind the proxy, and a site for it to visit. */
 async function openPage(pages, { gate = {}, tls = TLS, args = [] } = {}) {

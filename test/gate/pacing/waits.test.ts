@@ -1,7 +1,6 @@
 import { Agent } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
 import { openGate, recordingGate, refusalOf } from '../../support/gate.js';
-import { CLI, run } from '../../support/process.js';
 import { reply, startSite } from '../../support/site.js';
 import { fetchAll, NOTING_SLACK } from './support.js';
 
@@ -79,12 +78,4 @@ test('a call that gives up in the queue is recorded as abandoned, and the stats 
     waiting: 0,
     hosts: [{ pausedUntil: expect.any(Date) }],
   });
-});
-
-test.runIf(process.platform === 'linux')('on a terminal, get names a host that keeps it waiting', async () => {
-  const site = await startSite({ '/robots.txt': 'User-agent: *\nCrawl-delay: 5' });
-  const command = `${process.execPath} ${CLI} get ${site.url('/1')} ${site.url('/2')}`;
-  const { stdout } = await run('script', ['-qec', command, '/dev/null']);
-  expect(stdout).toContain('1 fetched, 0 refused, 0 failed, 1 waiting');
-  expect(stdout.match(/Waiting for .* go 5 s apart/g)).toHaveLength(1);
 });

@@ -5,7 +5,10 @@ import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { expect, test } from 'vitest';
 import { CLI, makeFolder, runCli, runModule } from './support/process.js';
+import { needPrograms } from './support/programs.js';
 import { redirect, reply, startSite } from './support/site.js';
+
+needPrograms('curl');
 
 // Every address here starts with this word, and so does every secret.
 const PLANTED = 'planted';

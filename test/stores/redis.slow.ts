@@ -1,10 +1,15 @@
+import { once } from 'node:events';
+import { createServer as createRelay, connect as dial } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, buildConnector } from 'undici';
-import { expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { openShared } from '../../src/stores/open-shared.js';
 import { redisCache, redisPacer } from '../../src/stores/redis.js';
 import { openGate, refusalOf } from '../support/gate.js';
+import { runCli } from '../support/process.js';
 import { reply, startSite } from '../support/site.js';
-import { connect, describeWithRedis, startRedis } from './redis-server.js';
+import { connect, startRedis } from './redis-server.js';
+import { remembersAcrossRuns } from './remembering.js';
 
 /** The server shares our event loop, and notes a request a little after it arrives. */
 const NOTING_SLACK = 0.8;
@@ -15,12 +20,7 @@ async function worker(url, options = {}, library = 'ioredis') {
   return openGate({ cache: redisCache(client), pacer: redisPacer(client), ...options });
 }
 
-test('something that is no client is named', () => {
-  expect(() => redisPacer('redis://localhost' as never)).toThrow('expected a node-redis or ioredis client');
-  expect(() => redisCache(Promise.resolve({}) as never)).toThrow('is an await missing?');
-});
-
-describeWithRedis('gates that share a Redis', () => {
+describe('gates that share a Redis', () => {
   test.each(['redis', 'redis5', 'ioredis', 'ioredis5'])('download once and keep one gap, on %s', async (library) => {
     const robots = 'User-agent: *\nCrawl-delay: 0.1\nDisallow: /closed';
     const slowRobots = (_request, response) => setTimeout(() => response.end(robots), 100);
@@ -140,5 +140,51 @@ describeWithRedis('gates that share a Redis', () => {
     await gate.close();
     await (await worker(redis.url, { minDelayMs: 10 })).fetch(site.url('/next'));
     expect(site.pageRequests().map(({ path }) => path)).toEqual(['/next']);
+  });
+});
+
+describe('a connection of our own', () => {
+  test('finds the new primary when the old one is demoted', async () => {
+    const [old, next, site] = [await startRedis(), await startRedis(), await startSite()];
+    // One address stands for whichever is the primary, as a hosted Redis's name does.
+    let primary = old;
+    const relay = createRelay((socket) => {
+      const upstream = dial(Number(new URL(primary.url).port), '127.0.0.1');
+      for (const [from, to] of [
+        [socket, upstream],
+        [upstream, socket],
+      ])
+        from.on('error', () => to.destroy()).pipe(to);
+    });
+    await once(relay.listen(0, '127.0.0.1'), 'listening');
+    const { pacer, close } = await openShared(`redis://127.0.0.1:${relay.address().port}`);
+    onTestFinished(() => close().then(() => void relay.close()));
+    const gate = openGate({ pacer });
+    await gate.fetch(site.url('/before'));
+    primary = next;
+    await (await connect('ioredis', old.url)).replicaof('127.0.0.1', new URL(next.url).port);
+    await gate.fetch(site.url('/after'));
+    expect(site.paths()).toEqual(['/robots.txt', '/before', '/after']);
+  });
+});
+
+describe('redisPacer remembers', () =>
+  remembersAcrossRuns(async () => redisPacer(await connect('redis', (await startRedis()).url))));
+
+describe('get over Redis', () => {
+  test('loses no URL when Redis restarts, and requests none twice', async () => {
+    const redis = await startRedis();
+    const site = await startSite({
+      '/3': async (_request, response) => {
+        await redis.stop();
+        response.end('ok');
+        setTimeout(redis.start, 1000);
+      },
+    });
+    const paths = Array.from({ length: 20 }, (_, n) => `/${n}`);
+    const input = paths.map(site.url).join('\n');
+    const result = await runCli(['get', '-i', '-', '--cache', redis.url, '--min-delay', '5'], { input });
+    expect(result).toMatchObject({ code: 0, stdout: 'ok'.repeat(20), stderr: '' });
+    expect(site.paths()).toEqual(['/robots.txt', ...paths]);
   });
 });

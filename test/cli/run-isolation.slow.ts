@@ -5,15 +5,16 @@ import { chmodSync, readFileSync } from 'node:fs';
 import net from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { beforeEach, expect, onTestFinished, test } from 'vitest';
-import { NameServer } from '../../src/proxy/isolate.js';
-import { certificateFor, gated, needSandbox, RUN_ENV, skipUnless, works } from '../clients/programs/sandbox.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { certificateFor, gated, needSandbox, RUN_ENV, works } from '../clients/programs/sandbox.js';
 import { ROBOTS, TLS } from '../clients/proxy/support.js';
 import { CLI, makeFolder, run } from '../support/process.js';
+import { needPrograms } from '../support/programs.js';
 import { startProxy as startUpstream } from '../support/proxy.js';
 import { startSite } from '../support/site.js';
 
-beforeEach(({ skip }) => needSandbox(skip));
+needPrograms('curl', 'ip', 'ss', 'script');
+needSandbox();
 
 const node = (source) => [process.execPath, '--input-type=module', '--eval', source];
 /** A curl that knows of no proxy, and prints each status. */
@@ -37,8 +38,7 @@ test('a port is caught only if it is named, and any other connection fails at on
   expect(site.pageRequests().map(({ path }) => path)).toEqual(['/page']);
 });
 
-test('literal addresses are caught', async ({ skip }) => {
-  skipUnless(works('ip', '-V'), 'literal addresses need iproute2', skip);
+test('literal addresses are caught', async () => {
   const site = await startSite({ '/robots.txt': ROBOTS });
   const { asked, env } = await leadingTo(site);
   const hosts = ['192.0.2.1', ...(works('ip', '-6', 'route', 'get', '::1') ? ['[2001:db8::1]'] : [])];
@@ -101,8 +101,7 @@ test('a server that the command starts is its own, by the proxy too', async () =
   expect([stdout, stderr]).toEqual(['ann@example.org ann@example.org\n', expect.stringContaining('no request came')]);
 });
 
-test('no port is opened on the machine, and no trust store changes there', async ({ skip }) => {
-  skipUnless(works('ss', '-V'), 'this needs iproute2', skip);
+test('no port is opened on the machine, and no trust store changes there', async () => {
   const bundle = '/etc/ssl/certs/ca-certificates.crt';
   const read = async () => (await run('cat', [bundle])).stdout;
   const before = await read();
@@ -148,8 +147,7 @@ test('a user who is not root stays that user, with no capabilities, and is gated
   expect(stdout).toBe(`${process.getuid() || 4321}\n4\n200 403 `);
 });
 
-test('the command has the terminal, and a Ctrl-C reaches it once', async ({ skip }) => {
-  skipUnless(works('script', '--version'), "this needs util-linux's script", skip);
+test('the command has the terminal, and a Ctrl-C reaches it once', async () => {
   const cwd = makeFolder({
     'wait.cjs': `
       let count = 0;
@@ -167,8 +165,7 @@ test('the command has the terminal, and a Ctrl-C reaches it once', async ({ skip
   expect([first + rest, code]).toEqual([expect.stringMatching(/terminal .*true.*got .{0,5}1/s), 9]);
 });
 
-test('on a terminal it shows progress, and names a host that makes it wait', async ({ skip }) => {
-  skipUnless(works('script', '--version'), "this needs util-linux's script", skip);
+test('on a terminal it shows progress, and names a host that makes it wait', async () => {
   const site = await startSite({ '/robots.txt': 'User-agent: *\nCrawl-delay: 7' });
   const line = `exec "${process.execPath}" "${CLI}" run -- curl -qs ${site.url('/a')} ${site.url('/b')}`;
   const { stdout } = await run('script', ['-qec', line, '/dev/null'], { env: RUN_ENV });
@@ -184,18 +181,4 @@ test('a signing key may come by a pipe', async () => {
     env: { ...RUN_ENV, URL: site.origin },
   });
   expect([stdout, site.pageRequests()[0].headers['signature-agent']]).toEqual(['ok', 'sig1="https://bot.test"']);
-});
-
-test('the name server answers nothing that is cut short, and keeps each name to its address', () => {
-  const names = new NameServer();
-  const query = (name) => {
-    const labels = name.split('.').flatMap((label) => [label.length, ...Buffer.from(label)]);
-    return Buffer.from([0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, ...labels, 0, 0, 1, 0, 1]);
-  };
-  const addressOf = (name) => names.answer(query(name)).subarray(-4).join('.');
-  const addresses = ['a.test', 'b.test', 'A.Test'].map(addressOf);
-  expect(addresses.map((address) => names.hostAt(`::ffff:${address}`))).toEqual(['a.test', 'b.test', 'a.test']);
-  expect(names.answer(query('a/b.test')).readUInt16BE(6)).toBe(0);
-  const whole = query('a.test');
-  for (let length = 0; length < whole.length; length++) expect(names.answer(whole.subarray(0, length))).toBeNull();
 });

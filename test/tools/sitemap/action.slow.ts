@@ -1,11 +1,13 @@
-import { spawnSync } from 'node:child_process';
 import { chmodSync, cpSync, existsSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { makeFolder, ROOT, run } from '../../support/process.js';
+import { needPrograms } from '../../support/programs.js';
 import { startSite } from '../../support/site.js';
 import { largeSite, OFFLINE, runSitemap, SHUT, SITE, urlset } from './support.js';
+
+needPrograms('bash', 'actionlint');
 
 const ACTION = readFileSync(join(ROOT, 'action.yml'), 'utf8');
 const { inputs, runs } = parse(ACTION);
@@ -119,11 +121,7 @@ test('with --report-only a block is a warning, and a broken sitemap still an err
   expect(stdout.match(/^::[^,:]*/gm)).toEqual(['::error', '::warning file=robots.txt']);
 });
 
-test('actionlint accepts the action, its steps and the workflow in the manual', async ({ skip }) => {
-  const missing = spawnSync('actionlint', ['-version']).error !== undefined;
-  skip(missing && process.env.REQUIRE_ACTIONLINT !== '1', 'actionlint is not on the path');
-  expect(missing, 'actionlint is not on the path').toBe(false);
-
+test('actionlint accepts the action, its steps and the workflow in the manual', async () => {
   // actionlint reads an action's metadata but not its steps, so they are given to it as a workflow too.
   const declared = Object.keys(inputs).map((name) => [name, { type: 'string' }]);
   const steps = {
