@@ -7,10 +7,10 @@ import { MOST_REDIRECTS } from '../http/redirects.js';
 import { DEFAULT_PLACEHOLDER, type RedactOptions } from '../redact/stand-ins.js';
 import { wireUrl } from '../support/url.js';
 import { bodyOf, type Content, namesOf, readContent, readHeaders, sizeOf } from './kept-files.js';
-import { FORMAT, LOG } from './layout.js';
+import { LOG } from './layout.js';
 import { ASKED_AS, type Cells, detached, formatOfLog, lineAt, type Position, START, TOKENS_SCRUBBED } from './log.js';
 import { readRun } from './runs.js';
-import { CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
+import { accountOfVariant, CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
 import type { Archive, ArchiveRow } from './types.js';
 import { type View, viewOf } from './view.js';
 
@@ -64,6 +64,7 @@ export class Catalogue {
   private readonly listsAll: boolean;
   private readonly listings = new Map<string, Listing[]>();
   private readonly variants = new Map<string, string>();
+  private readonly accounts = new Set<string | null>();
   /** The true URL's key, by that of a URL as it was scrubbed or asked for. Null if several read alike. */
   private readonly trueKeys = new Map<string, string | null>();
 
@@ -110,6 +111,11 @@ export class Catalogue {
     return this.trueKeys.get(shownKey);
   }
 
+  /** Whether any request was made with these credentials. */
+  knowsAccount(account: string): boolean {
+    return this.accounts.has(account);
+  }
+
   read(position: Position): ListedRow {
     const cells = this.view.cellsIn(lineAt(this.view.dir, position));
     if (!cells) throw new Error(`line ${position.line} of ${LOG} has changed since it was read`);
@@ -125,8 +131,13 @@ export class Catalogue {
     else if (byRank(listing, held[index] as Listing) < 0) held[index] = listing;
   }
 
+  /** Many rows have the same variant, and their listings share one string. */
   private shared(variant: string): string {
-    if (!this.variants.has(variant)) this.variants.set(detached(variant), detached(variant));
+    if (!this.variants.has(variant)) {
+      const copy = detached(variant);
+      this.variants.set(copy, copy);
+      this.accounts.add(accountOfVariant(copy));
+    }
     return this.variants.get(variant) as string;
   }
 
@@ -233,7 +244,7 @@ export class Copies {
 
   private async readOn(): Promise<void> {
     // The log's upgrade will move every row.
-    if (this.position === START && formatOfLog(this.view.dir) !== FORMAT) return;
+    if (this.position === START && formatOfLog(this.view.dir) === 1) return;
     for await (const entry of this.view.log(this.position)) {
       if (entry.next === null) return;
       if (entry.cells?.run) this.catalogue.add(entry.cells, entry);

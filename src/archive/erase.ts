@@ -8,7 +8,6 @@ import {
   asJson,
   createOnce,
   ERASURES,
-  FORMAT_WITH_ERASURES,
   forceToDisk,
   inFolderOf,
   namesIn,
@@ -17,9 +16,11 @@ import {
   readJson,
   SHELVES,
 } from './layout.js';
+import { removeLeftovers } from './leftovers.js';
 import { shortHash } from './log.js';
 import { aMatch, Match, NearMisses, parseTime } from './match.js';
 import { OptOuts } from './opt-outs.js';
+import { readRun, runIds } from './runs.js';
 import type { ArchiveRow, EraseOptions, EraseResult, Erasure } from './types.js';
 
 // Erases pages, and keeps the records of that. They lie beside the log, so that no row is rewritten, and each is chained
@@ -103,8 +104,8 @@ export class Erasures {
   }
 }
 
-// The record of an erasure comes first, and from then on the pages count as gone. Their files are removed after it, by
-// a sweep that any later erasure completes if this one is killed.
+// The record of an erasure comes first, and from then on the pages count as gone. Their files are removed after it. If
+// the erasure is killed meanwhile, any later one removes the rest.
 
 /** Where files wait between their shelves and their deletion, under their own names. */
 export const BIN = 'erasing';
@@ -131,9 +132,17 @@ interface Erasable {
 interface Plan {
   logRows: number;
   rows: Pick<ArchiveRow, 'line' | 'time' | 'url' | 'check'>[];
-  /** The files that only erased rows name, by this erasure or an earlier one. */
+  /** The files that only erased rows name, by this erasure or an earlier one, and those that never got their row. */
   unneeded: string[];
   sharedFiles: number;
+}
+
+/** A run that was killed or met a full disk may have put a page on its shelf and never logged it. */
+function mayLackRows(dir: string): string[] {
+  const isOpen = (file: ReturnType<typeof readRun>): boolean => typeof file !== 'string' && !file.end;
+  if (!runIds(dir).some((id) => isOpen(readRun(dir, id)))) return [];
+  const names = ['bodies', 'headers'].flatMap((shelf) => namesIn(dir, shelf).map((name) => `${shelf}/${name}`));
+  return names.filter((name) => /\/[0-9a-f]{64}$/.test(name));
 }
 
 /** robots.txt is never erased: it is the site's published rules, and the audit rests on it. */
@@ -149,7 +158,7 @@ async function plan(view: Erasable, isChosen: (row: ArchiveRow) => boolean): Pro
     for (const name of names) (goes ? chosen : row.erased ? earlier : needed).add(name);
   }
   const isUnneeded = (name: string): boolean => !needed.has(name) && existsSync(join(view.dir, name));
-  const unneeded = [...new Set([...chosen, ...earlier])].filter(isUnneeded);
+  const unneeded = [...new Set([...chosen, ...earlier, ...mayLackRows(view.dir)])].filter(isUnneeded);
   return { logRows, rows, unneeded, sharedFiles: [...chosen].filter((name) => needed.has(name)).length };
 }
 
@@ -166,7 +175,7 @@ function move(dir: string, from: string, to: string): void {
  * Removes files with no lock, though a writer may be adding a row that names one of them. If that row is in the log
  * when it is read here, the file is put back. If it comes later, the writer finds the file gone and writes it again.
  */
-async function sweep(view: Erasable, unneeded: readonly string[]): Promise<number> {
+async function removeFiles(view: Erasable, unneeded: readonly string[]): Promise<number> {
   const { dir } = view;
   for (const name of unneeded) move(dir, name, `${BIN}/${name}`);
   const binned = new Set(SHELVES.flatMap((shelf) => namesIn(dir, `${BIN}/${shelf}`).map((name) => `${shelf}/${name}`)));
@@ -194,12 +203,14 @@ export async function erase(view: Erasable, options: EraseOptions): Promise<Eras
     return false;
   };
   const optedOut = keepFetching ? null : match;
-  // The opt-out comes first, so that a gate that is at work keeps no new copy meanwhile.
-  if (optedOut && !dryRun) new OptOuts(view.dir, view.salt).add(optedOut.entries);
   try {
+    // On a full disk, this makes room for the records.
+    if (!dryRun) removeLeftovers(view.dir);
+    // The opt-out comes before the erasure, so that a gate that is at work keeps no new copy meanwhile.
+    if (optedOut && !dryRun) new OptOuts(view.dir, view.salt).add(optedOut.entries);
     const { logRows, rows, unneeded, sharedFiles } = await plan(view, isChosen);
     if (!dryRun && rows.length > 0) {
-      raiseFormat(view.dir, FORMAT_WITH_ERASURES);
+      raiseFormat(view.dir);
       view.erasures.append({
         time: new Date().toISOString(),
         match: match?.shownEntries ?? null,
@@ -209,7 +220,7 @@ export async function erase(view: Erasable, options: EraseOptions): Promise<Eras
         rows: rows.map(({ check }) => check),
       });
     }
-    const files = dryRun ? unneeded.length : await sweep(view, unneeded);
+    const files = dryRun ? unneeded.length : await removeFiles(view, unneeded);
     return {
       dryRun,
       rows: rows.map(({ line, time, url }) => ({ line, time, url })),
@@ -219,6 +230,6 @@ export async function erase(view: Erasable, options: EraseOptions): Promise<Eras
       nearMisses: nearMisses?.list() ?? [],
     };
   } catch (error) {
-    throw new ArchiveError('write', view.dir, error);
+    throw error instanceof ArchiveError ? error : new ArchiveError('write', view.dir, error);
   }
 }

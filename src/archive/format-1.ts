@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { asJson, createOnce, FORMAT, fileMode, LOG, nullIfAbsent, raiseFormat, readJson } from './layout.js';
+import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat, readJson } from './layout.js';
 import {
   type Cells,
   endingFor,
@@ -77,8 +77,8 @@ function writeWideCopy(dir: string, from: string): Upgrade {
  * that one can be renamed only once. Whoever comes after a kill finishes the job.
  */
 export function upgradeIfOld(dir: string): void {
-  if (formatOfLog(dir) === FORMAT) return;
-  raiseFormat(dir, FORMAT);
+  raiseFormat(dir);
+  if (formatOfLog(dir) !== 1) return;
   const own = `${LOG}.${randomUUID()}`;
   try {
     createOnce(dir, UPGRADE, asJson(writeWideCopy(dir, own)));
@@ -93,7 +93,7 @@ export function upgradeIfOld(dir: string): void {
   } catch (error) {
     nullIfAbsent(error);
   }
-  if (formatOfLog(dir) !== FORMAT) throw new Error(`${LOG} is of format 1 again; delete ${UPGRADE} to upgrade it anew`);
+  if (formatOfLog(dir) === 1) throw new Error(`${LOG} is of format 1 again; delete ${UPGRADE} to upgrade it anew`);
 }
 
 /** Follows the lines of format 1 at the start of a log. */
@@ -104,7 +104,7 @@ export class OldLines {
   private check = '';
 
   constructor(dir: string) {
-    this.isUpgraded = formatOfLog(dir) === FORMAT;
+    this.isUpgraded = formatOfLog(dir) !== 1;
     this.upgrade = this.isUpgraded ? readJson<Upgrade>(dir, UPGRADE) : null;
   }
 

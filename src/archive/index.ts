@@ -31,7 +31,7 @@ import { Writer } from './writer.js';
 
 // `openArchive`, which puts the public face on a folder.
 
-export type { Archive, ArchiveRow, ArchiveRun, EraseOptions, EraseResult, Erasure } from './types.js';
+export type { Archive, ArchiveRow, ArchiveRun, EraseOptions, EraseResult, Erasure, NearMiss } from './types.js';
 
 export interface OpenArchiveOptions {
   /**

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import {
-  appendFileSync,
   closeSync,
   constants,
   createReadStream,
@@ -11,21 +10,21 @@ import {
   renameSync,
   rmSync,
   statSync,
+  writeFileSync,
 } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
-import type { BodyDraft } from '../gate/archive.js';
 import type { Body, HeaderMap } from '../http/message.js';
 import { joined } from '../support/bytes.js';
-import { ArchiveError, codeOf, draftPath, fileMode, inFolderOf, linkOrCopy, type Shelf } from './layout.js';
+import { ArchiveError, codeOf, draftPath, inFolderOf, linkOrCopy, type Shelf, writeDraft } from './layout.js';
 import type { ArchiveRow } from './types.js';
 
 // The bodies, headers and robots.txt files that rows name. Each is named by its hash, appears only when it is whole, and
 // is checked against that hash before it is used.
 
 /** Up to this size a file is read in one call. A larger one is streamed, once to check it and once to use it. */
-const MOST_HELD_BYTES = 4 * 1024 * 1024;
+const LARGEST_LOADED_BYTES = 4 * 1024 * 1024;
 const SHA256 = /^[0-9a-f]{64}$/;
 
 export interface KeptFile {
@@ -81,7 +80,7 @@ function load(path: string): Content | null {
     fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const stats = fstatSync(fd);
     if (!stats.isFile()) return null;
-    const bytes = stats.size > MOST_HELD_BYTES ? null : Buffer.allocUnsafe(stats.size);
+    const bytes = stats.size > LARGEST_LOADED_BYTES ? null : Buffer.allocUnsafe(stats.size);
     return { path, size: stats.size, bytes: bytes?.subarray(0, readSync(fd, bytes)) ?? null };
   } catch (error) {
     if (isAbsence(error)) return null;
@@ -167,39 +166,37 @@ export function withDescriptor<T>(step: () => T): T {
 /** Up to this size a file waits in memory. */
 const SMALL_FILE_BYTES = 256 * 1024;
 
+const APPEND_ONLY = constants.O_WRONLY | constants.O_APPEND;
+
 /**
  * A file that gets its name only when it is whole. It holds no descriptor. It keeps its content until its row is in the
  * log, since an erasure may meanwhile remove the same file on behalf of another row.
  */
-export class Draft implements BodyDraft {
+export class Draft {
   private readonly dir: string;
   private readonly shelf: Shelf;
-  private readonly path: string;
   private chunks: Uint8Array[] = [];
   private buffered = 0;
-  private onDisk = false;
+  /** Where the start of a large file waits. Null while all of it is in memory. */
+  private path: string | null = null;
   private discarded = false;
   /** Where it has been put. */
   private target: string | null = null;
 
-  constructor(dir: string, shelf: Shelf, bytes?: Uint8Array) {
+  constructor(dir: string, shelf: Shelf) {
     this.dir = dir;
     this.shelf = shelf;
-    this.path = draftPath(dir);
-    if (bytes) this.write(bytes);
   }
 
-  /** Null if it is too large to be in memory. */
-  get bytes(): Buffer | null {
-    return this.onDisk || this.discarded ? null : joined(this.chunks);
-  }
-
-  write(bytes: Uint8Array): void {
-    if (this.discarded) return;
-    // A copy, since the caller gets the same bytes and may change them.
-    this.chunks.push(Buffer.from(bytes));
+  /** The bytes must not change afterwards. */
+  add(bytes: Uint8Array): this {
+    if (!this.discarded) this.chunks.push(bytes);
     this.buffered += bytes.length;
-    if (this.buffered <= SMALL_FILE_BYTES) return;
+    return this;
+  }
+
+  flushIfLarge(): void {
+    if (this.discarded || this.buffered <= SMALL_FILE_BYTES) return;
     try {
       withDescriptor(() => this.flush());
     } catch (error) {
@@ -209,13 +206,14 @@ export class Draft implements BodyDraft {
     }
   }
 
-  /** To replace an earlier copy of a large file takes long. A failure is left for `keep` to meet. */
+  /** To replace an earlier copy of a large file takes long. If it fails, `keep` tries again and reports the error. */
   prepare(sha256: string): Promise<void> | null {
+    if (this.path === null) return null;
     const target = join(this.dir, this.shelf, sha256);
-    if (this.discarded || !this.onDisk || !existsSync(target)) return null;
+    if (this.discarded || !existsSync(target)) return null;
     const move = async (): Promise<void> => {
-      const twin = this.makeTwin();
-      await rename(twin, target).finally(() => rmSync(twin, { force: true }));
+      const whole = this.writeWhole();
+      await rename(whole, target).finally(() => rmSync(whole, { force: true }));
       this.target = target;
     };
     return move().catch(() => {});
@@ -246,46 +244,40 @@ export class Draft implements BodyDraft {
     this.discarded = true;
     this.chunks = [];
     try {
-      if (this.onDisk) rmSync(this.path, { force: true });
+      if (this.path !== null) rmSync(this.path, { force: true });
     } catch {
-      // No row points at a draft.
+      // No row points at a draft, and a later erasure removes it.
     }
   }
 
   private putAt(target: string): string {
-    const { bytes } = this;
     // Renaming over a file makes ext4 write to disk at once, which takes milliseconds.
-    if (bytes && load(target)?.bytes?.equals(bytes)) return target;
-    const twin = this.makeTwin();
+    if (this.path === null && existsSync(target) && load(target)?.bytes?.equals(joined(this.chunks))) return target;
+    const whole = this.writeWhole();
     try {
-      inFolderOf(this.dir, target, () => renameSync(twin, target));
+      inFolderOf(this.dir, target, () => renameSync(whole, target));
     } catch (error) {
-      rmSync(twin, { force: true });
+      rmSync(whole, { force: true });
       throw error;
     }
     return target;
   }
 
-  /** A second file with the whole content. For a large one, that is only a second name. */
-  private makeTwin(): string {
-    const twin = draftPath(this.dir);
-    if (this.onDisk) {
-      this.flush();
-      linkOrCopy(this.path, twin);
-    } else {
-      this.appendTo(twin);
-    }
-    return twin;
+  /** The path of a new file with the whole content, which may be renamed. For a large draft it is a hard link. */
+  private writeWhole(): string {
+    if (this.path === null) return writeDraft(this.dir, joined(this.chunks));
+    const link = draftPath(this.dir);
+    linkOrCopy(this.flush(), link);
+    return link;
   }
 
-  private flush(): void {
-    this.onDisk = true;
-    this.appendTo(this.path);
+  private flush(): string {
+    const bytes = joined(this.chunks);
+    // A draft that somebody has deleted must not be made again, or its end would pass for the whole.
+    if (this.path !== null) writeFileSync(this.path, bytes, { flag: APPEND_ONLY as never });
+    this.path ??= writeDraft(this.dir, bytes);
     this.chunks = [];
     this.buffered = 0;
-  }
-
-  private appendTo(path: string): void {
-    inFolderOf(this.dir, path, () => appendFileSync(path, joined(this.chunks), { mode: fileMode(this.dir) }));
+    return this.path;
   }
 }

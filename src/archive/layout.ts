@@ -1,8 +1,9 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import {
   closeSync,
   constants,
   copyFileSync,
+  existsSync,
   fsyncSync,
   linkSync,
   mkdirSync,
@@ -15,21 +16,21 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { describeError, printable } from '../support/text.js';
 
 // An archive's folder: what lies where, and how a file is written so that a crash leaves all of it or none.
 
-export const FORMAT = 2;
-/** An archive gets this number at its first erasure, so that a release that knows of no erasures refuses it. */
-export const FORMAT_WITH_ERASURES = 3;
+/** An earlier archive is read as it is, and gets this number when it is next written to. */
+export const FORMAT = 3;
 export const MANIFEST = 'archive.json';
 export const LOG = 'fetchlog.csv';
 export const OPT_OUTS = 'opt-out.txt';
 export const RUNS = 'runs';
 export const ERASURES = 'erasures';
 /** Files that are still being written. No row points here. */
-const DRAFTS = 'drafts';
+export const DRAFTS = 'drafts';
 
 /** Each holds plain files, named by their sha256. */
 export const SHELVES = ['bodies', 'headers', 'robots'] as const;
@@ -66,10 +67,8 @@ export function findManifest(dir: string): Manifest | null {
   const manifest = readJson<Manifest>(dir, MANIFEST);
   if (!manifest) return null;
   const { format, salt } = manifest;
-  if (Number(format) > FORMAT_WITH_ERASURES) {
-    throw new Error(
-      `its format ${format} is newer than this release reads (format ${FORMAT_WITH_ERASURES}); upgrade gated-fetch`,
-    );
+  if (Number(format) > FORMAT) {
+    throw new Error(`its format ${format} is newer than this release reads (format ${FORMAT}); upgrade gated-fetch`);
   }
   if (!Number.isInteger(format) || !format || format < 1 || typeof salt !== 'string') {
     throw new Error(`${MANIFEST} is damaged`);
@@ -84,9 +83,9 @@ export async function readManifest(dir: string): Promise<Manifest> {
 }
 
 /** From here on, a release that reads only earlier formats refuses the folder. */
-export function raiseFormat(dir: string, format: number): void {
+export function raiseFormat(dir: string): void {
   const manifest = findManifest(dir);
-  if (manifest && manifest.format < format) replaceFile(dir, MANIFEST, asJson({ ...manifest, format }));
+  if (manifest && manifest.format < FORMAT) replaceFile(dir, MANIFEST, asJson({ ...manifest, format: FORMAT }));
 }
 
 export function asJson(value: unknown): string {
@@ -147,19 +146,38 @@ export async function forceToDiskAsync(dir: string, name: string): Promise<void>
   }
 }
 
-export function draftPath(dir: string): string {
-  return join(dir, DRAFTS, randomUUID());
+let host: string | undefined;
+
+/** Tells this machine's drafts from those of another that shares the folder. */
+export function thisHost(): string {
+  host ??= createHash('sha256').update(hostname()).digest('hex').slice(0, 8);
+  return host;
 }
 
-function writeDraft(dir: string, content: string): string {
+/** A draft's name says which process is writing it, so that another can tell when it has been abandoned. */
+export function draftName(): string {
+  return `${thisHost()}.${process.pid}.${randomUUID()}`;
+}
+
+export function draftPath(dir: string): string {
+  return join(dir, DRAFTS, draftName());
+}
+
+/** Gives the path of a new draft. With `flush`, it is on disk. If the disk is full, no part of it stays. */
+export function writeDraft(dir: string, content: string | Uint8Array, flush = false): string {
   const draft = draftPath(dir);
-  inFolderOf(dir, draft, () => writeFileSync(draft, content, { flush: true, mode: fileMode(dir) }));
+  try {
+    inFolderOf(dir, draft, () => writeFileSync(draft, content, { flush, mode: fileMode(dir) }));
+  } catch (error) {
+    if (existsSync(draft)) rmSync(draft);
+    throw error;
+  }
   return draft;
 }
 
 /** The file appears whole or not at all, and is on disk when this returns. */
 export function replaceFile(dir: string, name: string, content: string): void {
-  const [draft, path] = [writeDraft(dir, content), join(dir, name)];
+  const [draft, path] = [writeDraft(dir, content, true), join(dir, name)];
   inFolderOf(dir, path, () => renameSync(draft, path));
   forceToDisk(dir, dirname(name));
 }
@@ -175,7 +193,7 @@ export function linkOrCopy(from: string, to: string): void {
 
 /** The file appears whole or not at all. Of two processes that race, one wins, and the other gets false. */
 export function createOnce(dir: string, name: string, content: string): boolean {
-  const [draft, path] = [writeDraft(dir, content), join(dir, name)];
+  const [draft, path] = [writeDraft(dir, content, true), join(dir, name)];
   try {
     inFolderOf(dir, path, () => linkOrCopy(draft, path));
     return true;

@@ -117,7 +117,7 @@ function cellsOf(line: string): string[] | null {
   return cells;
 }
 
-/** The format whose header row this is, or null. */
+/** The format that brought in this header row, or null. Format 3 has the columns of format 2. */
 export function formatOfHeader(line: string): 1 | 2 | null {
   const header = `${cellsOf(line)?.join(',')}\n`;
   if (header === FORMAT_1_HEADER_LINE) return 1;
@@ -182,7 +182,7 @@ export function runOfCutOff(line: string): string {
   return /^[0-9a-f]*/.exec(cellsOf(line)?.[COLUMNS.indexOf('run')]?.replace(CUT_OFF, '') ?? '')?.[0] ?? '';
 }
 
-// Two notes may follow the spans in `url_scrubbed`. Release 0.2.0 passes over them, so they needed no new format.
+// Two notes on what else was scrubbed may follow the spans in `url_scrubbed`.
 
 /** The caller asked for the URL by its stand-ins. The key of that URL follows. */
 export const ASKED_AS = 'asked=';

@@ -27,7 +27,7 @@ interface List {
 
 export interface OptOut {
   entry: string;
-  /** From the date in its comment, where a day counts from its end. NaN if it has none. */
+  /** From the date in its comment, where a day counts from its end. Infinity if it has none. */
   since: number;
 }
 
@@ -55,7 +55,7 @@ export class OptOuts {
   read(): OptOut[] {
     return this.current().lines.map(({ entry, comment }) => ({
       entry,
-      since: parseTime(DATE.exec(comment)?.[0], '23:59:59.999'),
+      since: parseTime(DATE.exec(comment)?.[0], '23:59:59.999') || Infinity,
     }));
   }
 
@@ -69,14 +69,10 @@ export class OptOuts {
     const time = new Date().toISOString();
     const lines = [...added].map((entry) => `${DELIMITER.test(entry) ? `"${entry}"` : entry}  # ${time}\n`);
     const lineBreak = text === '' || text.endsWith('\n') ? '' : '\n';
-    try {
-      // Lines of UTF-8 would be unreadable at the end of a file that an editor has saved as UTF-16.
-      if (charsetOf(bytes) !== 'UTF-8') replaceFile(this.dir, OPT_OUTS, text);
-      appendFileSync(this.path, lineBreak + lines.join(''), { mode: fileMode(this.dir), flush: true });
-      forceToDisk(this.dir, '.');
-    } catch (error) {
-      throw new ArchiveError('write', this.dir, error);
-    }
+    // Lines of UTF-8 would be unreadable at the end of a file that an editor has saved as UTF-16.
+    if (charsetOf(bytes) !== 'UTF-8') replaceFile(this.dir, OPT_OUTS, text);
+    appendFileSync(this.path, lineBreak + lines.join(''), { mode: fileMode(this.dir), flush: true });
+    forceToDisk(this.dir, '.');
   }
 
   /** A list that cannot be read throws, since a gate that passed over it would request what it should not. */

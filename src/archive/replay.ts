@@ -7,12 +7,10 @@ import type { Decision } from '../gate/types.js';
 import { toStream } from '../http/body.js';
 import {
   type Body,
-  firstHeader,
   type GateRequest,
   type GateResponse,
   type HeaderMap,
   hasBody,
-  headerNamed,
   withoutStale,
 } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
@@ -31,12 +29,12 @@ import {
   redactionOfCopy,
   WHOLE,
 } from './catalogue.js';
-import { UNKNOWN_HEADERS } from './format-1.js';
 import { bodyOf, DamagedFile, readContent, readHeaders } from './kept-files.js';
-import { ArchiveError, FORMAT } from './layout.js';
+import { ArchiveError } from './layout.js';
 import { formatOfLog, TOKENS_SCRUBBED } from './log.js';
-import { CREDENTIALS, differingHeaders, keyOf, LINK_TARGET, varyOf } from './scrub.js';
+import { keyOf, LINK_TARGET } from './scrub.js';
 import type { ArchiveRow } from './types.js';
+import { areAlike, VariantChooser } from './variants.js';
 import type { View } from './view.js';
 
 // Answers a gate's requests from an archive: it finds the row, and gives its response or throws its refusal again.
@@ -85,77 +83,6 @@ function withTargets(
     ...(typeof location === 'string' && { location: mend(location, cells.location_key) }),
     ...(link && { link: Array.isArray(link) ? link.map(mendLinks) : mendLinks(link) }),
   };
-}
-
-// One URL can have several answers, by the request's Accept and the headers that its Vary names.
-
-/** Bodies are kept decoded, and a replay answers whatever the identity. */
-const IRRELEVANT = /^(?:accept-encoding|user-agent|\*)$/;
-/** Clients differ in these unasked, and a replay has neither the true cookies nor a need for credentials. */
-const MAY_DIFFER = /^(?:accept|cookie|authorization|origin|referer|sec-.*)$/;
-const MOST_COMPARED = 16;
-
-/** A fit is the sum of these, or has the quality of the answer's type in place of the first. */
-const SAME_HEADERS = 2;
-const SAME_CREDENTIALS = 4;
-const SAME_REQUEST = SAME_HEADERS + SAME_CREDENTIALS;
-/** For an answer whose type says nothing against it. */
-const LAST_RESORT = 0.0001;
-/** A type that is named is preferred to one that a wildcard lets in. */
-const WILDCARD_FACTOR = 0.9;
-
-/** From 0 to 1, by the most specific range that matches (RFC 9110 12.5.1). */
-function quality(accept: string, contentType: string): number {
-  const type = contentType.replace(/;.*/, '').trim().toLowerCase();
-  const ranges = accept.toLowerCase().replaceAll(' ', '').split(',');
-  const qualityOf = (name: string): number | undefined => {
-    const range = ranges.find((candidate) => candidate.split(';')[0] === name);
-    return range === undefined ? undefined : Number(/;q=([\d.]+)/.exec(range)?.[1] ?? 1);
-  };
-  return qualityOf(type) ?? WILDCARD_FACTOR * (qualityOf(type.replace(/\/.*/, '/*')) ?? qualityOf('*/*') ?? 0);
-}
-
-/** How well the type of an answer suits a request with another Accept, from 0 to 1. */
-async function fitOfType(row: ArchiveRow, request: HeaderMap, view: View, mayHaveAsked: boolean): Promise<number> {
-  // A damaged or erased file is reported if its row is chosen.
-  const headers = (await readHeaders(view.dir, row).catch(() => null)) ?? {};
-  const type = firstHeader(headers, 'content-type');
-  const fit = quality(String(headerNamed(request, 'accept') ?? '*/*'), type ?? '');
-  // Many sites answer in a type that was not asked for.
-  const mayBeTheAnswer = mayHaveAsked && !varyOf(headers).includes('accept');
-  return fit || (!type || row.kind === 'redirect' || mayBeTheAnswer ? LAST_RESORT : 0);
-}
-
-/** 0 if the answer is not one to this request. */
-async function fitOf(listing: Listing, request: HeaderMap, view: View, catalogue: Catalogue): Promise<number> {
-  const differing = differingHeaders(view.salt, listing.variant, request).filter((name) => !IRRELEVANT.test(name));
-  const isUnknown = differing.includes(UNKNOWN_HEADERS);
-  if (!isUnknown && !differing.every((name) => MAY_DIFFER.test(name))) return 0;
-  let fit = differing.every((name) => name === CREDENTIALS) ? SAME_HEADERS : 1;
-  if (isUnknown || differing.includes('accept'))
-    fit = await fitOfType(catalogue.read(listing).row, request, view, isUnknown);
-  return fit && fit + (isUnknown || differing.includes(CREDENTIALS) ? 0 : SAME_CREDENTIALS);
-}
-
-/** Of listings in order of rank: the answer to the same request, or else the one that suits this request best. */
-async function chooseVariant(
-  listings: readonly Listing[],
-  request: HeaderMap,
-  view: View,
-  catalogue: Catalogue,
-): Promise<Listing | undefined> {
-  let best: { listing: Listing; fit: number } | undefined;
-  for (const [index, listing] of listings.entries()) {
-    const settled = best && (best.fit === SAME_REQUEST || (best.listing.grade === WHOLE && listing.grade !== WHOLE));
-    if (settled || (best && index >= MOST_COMPARED && listing.variant.startsWith(UNKNOWN_HEADERS))) break;
-    const fit = await fitOf(listing, request, view, catalogue);
-    if (fit > (best?.fit ?? 0)) best = { listing, fit };
-  }
-  return best?.listing;
-}
-
-function areAlike(variant: string, other: string): boolean {
-  return variant === other || (variant.startsWith(UNKNOWN_HEADERS) && other.startsWith(UNKNOWN_HEADERS));
 }
 
 const WHY_NOT_KEPT: Record<NotKept, string> = {
@@ -241,7 +168,7 @@ export class ArchiveReplay implements Replay {
   private async catalogue(): Promise<Catalogue> {
     try {
       // A writer that upgrades the log moves every row.
-      const format = this.format === FORMAT ? FORMAT : formatOfLog(this.view.dir);
+      const format = this.format === 2 ? 2 : formatOfLog(this.view.dir);
       if (!this.reading || format !== this.format) this.reading = this.readCatalogue();
       this.format = format;
       this.view.erasures.current();
@@ -265,9 +192,10 @@ export class ArchiveReplay implements Replay {
     let lack = `the archive has no ${method} of this URL${bodyKey && ' with this body'}`;
     for (const key of keysFor(url, salt, catalogue)) {
       let answers = catalogue.answers(method, key, bodyKey);
-      // A request that renews a token sends the old one, and a replay has given only its stand-in.
+      // A request that renews a token has the old token in its body. In a replay that is `withheld`, so the bodies differ.
       if (answers.length === 0) answers = catalogue.answers(method, key, TOKENS_SCRUBBED);
-      const answer = await chooseVariant(answers, headers, this.view, catalogue);
+      const choice = await new VariantChooser(headers, this.view, catalogue).choose(answers);
+      const answer = typeof choice === 'string' ? undefined : choice;
       const [latest] = [answer ?? [], catalogue.refusals(method, key)].flat().sort(byRank);
       const alike = [
         ...answers.filter(({ variant }) => answer && areAlike(variant, answer.variant)),
@@ -275,7 +203,7 @@ export class ArchiveReplay implements Replay {
       ];
       const best = this.order === 'recorded' ? this.nextInOrder(alike, request, catalogue) : latest;
       if (best) return catalogue.read(best);
-      if (answers.length > 0) lack = 'the archive has this URL only for another Accept, or other headers in its Vary';
+      if (answers.length > 0 && typeof choice === 'string') lack = choice;
     }
     throw notInArchive(request, lack);
   }

@@ -5,35 +5,8 @@ import { redactEmails } from '../redact/index.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import type { ArchiveRow, Spared } from './types.js';
 
-// What only an archive has to withhold: the tokens in a kept body, the addresses in a run's own settings, and a request's
-// headers. URLs, response headers and robots.txt go through the gate's own scrubber.
-
-/** The fields that carry a credential in the answers of OAuth, OpenID Connect and registries. */
-const TOKEN_NAME =
-  '(?:(?:registration_?)?access|refresh|id|identity|oauth)_?token(?:_secret)?|client_?secret|device_?code';
-/** A JSON string, which may have been cut off. */
-const STRING = String.raw`"(?:[^"\\]|\\.)+(?:"|$)`;
-const JSON_TOKEN = new RegExp(String.raw`("(?:${TOKEN_NAME})"\s*:\s*)${STRING}`, 'gi');
-const BARE_TOKEN = new RegExp(String.raw`("token"\s*:\s*)${STRING}`, 'g');
-const FORM_TOKEN = new RegExp(String.raw`((?:^|&)(?:${TOKEN_NAME})=)[^&\s]+`, 'gi');
-const FORM = /^\w+=[^\s<>]*\s*$/;
-/** A field called `token` is often data or a cursor. It is a credential if it stands alone, or beside one of these. */
-const GRANT =
-  /^\W*\{\s*"token"\s*:\s*"[^"]*"\s*\}|"(?:access_token|token_type|expires_in|issued_at)"\s*:|"token"\s*:\s*"(?:eyJ|npm_|gh[a-z]_)/;
-const MENTIONS_TOKEN = /token|secret|code/i;
-
-/** A JSON or form-encoded body with its tokens scrubbed, or null if it has none. All else keeps its bytes. */
-export function withoutTokens(body: Buffer): Buffer | null {
-  const start = body.toString('latin1', 0, 64);
-  const isJson = /^(?:\xef\xbb\xbf)?\s*[{[]/.test(start);
-  const text = isJson || /^\w+=/.test(start) ? body.toString('latin1') : '';
-  if (!MENTIONS_TOKEN.test(text)) return null;
-  let clean = text;
-  if (isJson) clean = clean.replace(JSON_TOKEN, `$1"${WITHHELD}"`);
-  if (isJson && GRANT.test(text)) clean = clean.replace(BARE_TOKEN, `$1"${WITHHELD}"`);
-  if (FORM.test(text)) clean = clean.replace(FORM_TOKEN, `$1${WITHHELD}`);
-  return clean === text ? null : Buffer.from(clean, 'latin1');
-}
+// What only an archive has to withhold: the addresses in a run's own settings, and a request's headers.
+// URLs, response headers and robots.txt go through the gate's own scrubber.
 
 /**
  * A list of places. The defaults of redaction spare no address, and leave each entry one that can be read again.
@@ -131,11 +104,8 @@ export function redactionKey(salt: string, options: RedactOptions): string {
   return keyOf(salt, JSON.stringify([contentType, placeholder, secret, spared, keepIdentifiers]));
 }
 
-/**
- * Stands among the header keys for all of a request's credentials. Release 0.2.0 lets a header that begins with
- * `sec-` differ, and so still replays such a row.
- */
-export const CREDENTIALS = 'sec-credentials';
+/** In a variant, this name stands for all of a request's credentials. No header can have it. */
+export const CREDENTIALS = '(credentials)';
 /** These look like credentials, but do not tell the site whose page to send. */
 const NO_CREDENTIAL = /^(?:proxy-.*|signature(?:-input|-agent)?|idempotency-key|sec-.*)$/;
 
@@ -175,6 +145,16 @@ export function credentialsKeyIn(variant: string): string {
 
 export function headersOfVariant(variant: string): string[] {
   return variant.match(/[^ =]+(?==)/g) ?? [];
+}
+
+/** The key of these headers' credentials, or '' if they have none. */
+export function accountOfRequest(salt: string, request: HeaderMap): string {
+  return headerKey(salt, request, CREDENTIALS);
+}
+
+/** The same key, from a variant. Null if its release did not note credentials. */
+export function accountOfVariant(variant: string): string | null {
+  return variant.split(` ${CREDENTIALS}=`)[1] ?? null;
 }
 
 /** The headers of a variant for which this request has another value. */

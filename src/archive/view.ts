@@ -18,6 +18,7 @@ import {
 } from './log.js';
 import { parseTime } from './match.js';
 import { nameOfRun, readRun, runIds, runOf } from './runs.js';
+import { CREDENTIALS } from './scrub.js';
 import type { Archive, ArchiveRow, ArchiveRun } from './types.js';
 
 // Reads an archive back, whole or as it stood at some point.
@@ -106,7 +107,10 @@ export class View {
 
   cellsIn(text: string): Cells | null {
     const cells = parseRow(text);
-    return cells && inTodaysForm(cells, this.salt);
+    if (!cells) return null;
+    // Release 0.3.0 had another name for the credentials.
+    cells.request_header_keys = cells.request_header_keys.replace(' sec-credentials=', ` ${CREDENTIALS}=`);
+    return inTodaysForm(cells, this.salt);
   }
 
   rowOf(cells: Cells, line: number): ArchiveRow {

@@ -5,11 +5,11 @@ import { VERSION } from '../identity/identity.js';
 import { EMPTY } from '../support/bytes.js';
 import { bodyOf, type Content, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError } from './layout.js';
+import { detached } from './log.js';
 import type { ArchiveRow } from './types.js';
 import type { View } from './view.js';
 
-// An archive as WARC 1.1 (ISO 28500:2017), the format that web archives exchange. There are no request records, since
-// an archive keeps no requests.
+// An archive as WARC 1.1 (ISO 28500:2017), the format that web archives exchange.
 
 const CRLF = '\r\n';
 const OF_THE_CONNECTION = /^(?:transfer-encoding|content-length|trailer)$/;
@@ -39,11 +39,13 @@ async function* blockOf(head: Buffer, content: Content | null): AsyncIterable<Ui
   yield* body instanceof Uint8Array ? [body] : body;
 }
 
-async function* record(fields: Fields, head: Buffer, content: Content | null): WarcRecord {
+const newId = (): string => `<urn:uuid:${randomUUID()}>`;
+
+async function* record(fields: Fields, head: Buffer, content: Content | null, id = newId()): WarcRecord {
   const hash = createHash('sha256');
   for await (const chunk of blockOf(head, content)) hash.update(chunk);
   const own: Fields = [
-    ['WARC-Record-ID', `<urn:uuid:${randomUUID()}>`],
+    ['WARC-Record-ID', id],
     ['WARC-Block-Digest', digestOf(hash.digest('hex'))],
     ['Content-Length', head.length + (content?.size ?? 0)],
   ];
@@ -67,7 +69,8 @@ function warcinfo(): WarcRecord {
 }
 
 /** The kept body is decoded and redacted, so the headers that described the site's bytes give way to its length. */
-function response(row: ArchiveRow, status: number, headers: HeaderMap, content: Content | null): WarcRecord {
+function response(row: ArchiveRow, id: string, headers: HeaderMap, content: Content | null): WarcRecord {
+  const status = row.revalidated ? 200 : (row.status ?? 0);
   const pairs = headerPairs(withoutHeaders(withoutStale(headers), OF_THE_CONNECTION));
   const length: Fields = hasBody(row.method, status) ? [['content-length', content?.size ?? 0]] : [];
   const head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}${CRLF}${linesOf([...pairs, ...length])}${CRLF}`;
@@ -79,7 +82,24 @@ function response(row: ArchiveRow, status: number, headers: HeaderMap, content: 
     ['WARC-Truncated', !row.complete && (row.error ? 'disconnect' : 'unspecified')],
     ['Content-Type', 'application/http; msgtype=response'],
   ];
-  return record(fields, Buffer.from(head, 'latin1'), content);
+  return record(fields, Buffer.from(head, 'latin1'), content, id);
+}
+
+/** An archive keeps no request's body, and of its headers only the User-Agent. */
+function request({ method, url, time, userAgent }: ArchiveRow, responseId: string): WarcRecord {
+  const [, host = '', target = '/'] = /^\w+:\/\/([^/]*)(.*)/.exec(url) ?? [];
+  const headers = linesOf([
+    ['host', host],
+    ['user-agent', userAgent],
+  ]);
+  const fields: Fields = [
+    ['WARC-Type', 'request'],
+    ['WARC-Date', time],
+    ['WARC-Target-URI', url],
+    ['WARC-Concurrent-To', responseId],
+    ['Content-Type', 'application/http; msgtype=request'],
+  ];
+  return record(fields, Buffer.from(`${method} ${target} HTTP/1.1${CRLF}${headers}${CRLF}`, 'latin1'), null);
 }
 
 /** An answer with no body would pass for an empty page, unless it is a redirect or an error of robots.txt. */
@@ -89,14 +109,41 @@ function isExported({ kind, outcome, method, status, kept, notKept, erased, reva
   return !notKept && !revalidated && (kind === 'robots' || !hasBody(method, status));
 }
 
-/** A record for each answer that is kept. A revalidated page comes whole, as the 200 that its caller got. */
-export async function* warcRecords(view: View): AsyncIterable<WarcRecord> {
+const requestLineOf = ({ method, url }: ArchiveRow): string => `${method} ${url}`;
+
+/** The methods and URLs that were sent with different bodies. Their request records would be the same. */
+async function ambiguousRequests(view: View): Promise<Set<string>> {
+  const [bodies, ambiguous] = [new Map<string, string>(), new Set<string>()];
+  view.erasures.current();
+  for await (const { cells, line } of view.entries()) {
+    const row = (cells.method !== 'GET' || cells.request_body_key) && view.rowOf(cells, line);
+    if (!row || !isExported(row)) continue;
+    // Where the log has no key of the body, as in format 1, any two may have differed.
+    const [name, body] = [detached(requestLineOf(row)), detached(cells.request_body_key || row.check)];
+    if ((bodies.get(name) ?? body) !== body) ambiguous.add(name);
+    bodies.set(name, body);
+  }
+  return ambiguous;
+}
+
+/**
+ * A response record and a request record for each answer that is kept. A revalidated page comes whole, as the 200 that
+ * its caller got. `onLeftOut` hears of each answer that a replay tool would give for the wrong request.
+ */
+export async function* warcRecords(view: View, onLeftOut: () => void): AsyncIterable<WarcRecord> {
   yield warcinfo();
   try {
+    const ambiguous = await ambiguousRequests(view);
     for await (const row of view.rows()) {
       const headers = isExported(row) && (await readHeaders(view.dir, row));
       if (!headers) continue;
-      yield response(row, row.revalidated ? 200 : (row.status ?? 0), headers, await readContent(view.dir, row));
+      if (ambiguous.has(requestLineOf(row))) {
+        onLeftOut();
+        continue;
+      }
+      const id = newId();
+      yield response(row, id, headers, await readContent(view.dir, row));
+      yield request(row, id);
     }
   } catch (error) {
     throw new ArchiveError('read', view.dir, error);

@@ -15,7 +15,8 @@ import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } fr
 import { ArchiveError, asJson, type Shelf } from './layout.js';
 import { ASKED_AS, type RowFields, TOKENS_SCRUBBED } from './log.js';
 import { RunLog, type RunStart } from './runs.js';
-import { formatSpans, keyOf, LINK_TARGET, scrubbedSpans, variantOf, withoutTokens } from './scrub.js';
+import { formatSpans, keyOf, LINK_TARGET, scrubbedSpans, variantOf } from './scrub.js';
+import { ScrubbedBody } from './tokens.js';
 import type { View } from './view.js';
 
 // Turns a gate's records into rows and files, with no address or secret in them.
@@ -38,8 +39,8 @@ function withoutQuery(record: FetchRecord): FetchRecord {
   return { ...record, url: record.url.replace(QUERY, ''), error: record.error?.replace(QUERY, '') ?? null };
 }
 
-/** A redirect, an error or a wall is not the page, and an audit needs what it told us to do. */
-function directsUs(status: number | null, headers: HeaderMap): boolean {
+/** An audit needs the headers of a redirect, an error, a pause or a challenge, even where no page may be kept. */
+function auditNeedsHeaders(status: number | null, headers: HeaderMap): boolean {
   const isPage = status === 304 || (status ?? 0) < 300;
   const head = { status: status ?? 0, headers };
   return !isPage || retryAfterMs(head) > 0 || spentForMs(head) > 0 || Boolean(challengerOf(headers));
@@ -138,15 +139,13 @@ class RowMaker {
   keepFiles(row: RowFields, record: FetchRecord, { headers, body, robots, notKept }: Attachments): RowFields {
     if (isExempt(record)) return row;
     const { received, status } = record;
-    const draft = record.kept && (body as Draft | undefined);
-    const small = draft?.bytes;
-    const scrubbed = small && withoutTokens(small);
-    const kept = scrubbed ? this.keepBytes('bodies', scrubbed) : draft && record.kept && this.keep(draft, record.kept);
-    const keepsHeaders = headers && (!notKept || directsUs(status, headers));
+    const scrubbed = record.kept ? (body as ScrubbedBody | undefined) : undefined;
+    const kept = scrubbed && this.keep(scrubbed.draft, scrubbed.end() ?? (record.kept as BodyDigest));
+    const keepsHeaders = headers && (!notKept || auditNeedsHeaders(status, headers));
     const json = keepsHeaders && asJson(this.scrubber.headers(headers));
     return {
       ...row,
-      ...(scrubbed && { url_scrubbed: `${row.url_scrubbed} ${TOKENS_SCRUBBED}`.trim() }),
+      ...(scrubbed?.lostTokens && { url_scrubbed: `${row.url_scrubbed} ${TOKENS_SCRUBBED}`.trim() }),
       received_bytes: received?.bytes,
       received_sha256: received?.sha256,
       kept_bytes: kept?.bytes,
@@ -170,7 +169,7 @@ class RowMaker {
   }
 
   private keepBytes(shelf: Shelf, bytes: Uint8Array): BodyDigest | null {
-    return this.keep(new Draft(this.dir, shelf, bytes), new Digest().update(bytes).value);
+    return this.keep(new Draft(this.dir, shelf).add(bytes), new Digest().update(bytes).value);
   }
 
   private keepRobots({ origin, answer }: RobotsAttachment, sha256: string | undefined): RowFields {
@@ -223,7 +222,7 @@ export class Writer implements ArchiveWriter {
   }
 
   draftBody(): BodyDraft {
-    return new Draft(this.dir, 'bodies');
+    return new ScrubbedBody(this.dir);
   }
 
   write(record: FetchRecord, attachments: Attachments): void {

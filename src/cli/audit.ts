@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { openArchive } from '../archive/index.js';
+import { describeNearMiss } from '../archive/match.js';
 import { runAudit } from '../tools/audit/audit.js';
 import {
   type AuditReport,
@@ -36,6 +37,7 @@ function printReport(report: AuditReport): void {
   for (const { line, url } of report.redaction.neverScanned)
     printLine(`never scanned by the gate: line ${line} ${url}`);
   for (const note of notesOn(report)) printLine(`note: ${note}`);
+  for (const nearMiss of report.nearMisses) printLine(`note: ${describeNearMiss(nearMiss)}`);
   printLine(describeRedaction(report));
   printLine(`Audited ${scopeOf(report)}. ${verdictOf(report)}`);
 }

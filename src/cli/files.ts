@@ -50,8 +50,13 @@ export function removeTemporaries(): void {
 
 type Content = Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string>;
 
-async function replace(path: string, content: Content, mode: number | undefined): Promise<void> {
-  const draft = join(dirname(path), `.gated-fetch-${randomUUID()}`);
+/** Gives the name under which a file is written in its folder until it is whole. */
+type NameDraft = (folder: string) => string;
+
+const hiddenName: NameDraft = () => `.gated-fetch-${randomUUID()}`;
+
+async function replace(path: string, content: Content, mode: number | undefined, nameDraft: NameDraft): Promise<void> {
+  const draft = join(dirname(path), nameDraft(dirname(path)));
   const removeDraft = removeLater(draft);
   try {
     // The draft is opened first. Otherwise, content that fails at once would leave it to be made after the clean-up.
@@ -65,11 +70,15 @@ async function replace(path: string, content: Content, mode: number | undefined)
 }
 
 /** Replaces a file only once all of its content is there. It keeps the file's mode, and follows a link. */
-export async function writeAtomically(path: string, content: Content): Promise<void> {
+export async function writeAtomically(
+  path: string,
+  content: Content,
+  nameDraft: NameDraft = hiddenName,
+): Promise<void> {
   try {
     const existing = await stat(path).catch(() => null);
-    if (!existing) await replace(path, content, undefined);
-    else if (existing.isFile()) await replace(await realpath(path), content, existing.mode);
+    if (!existing) await replace(path, content, undefined, nameDraft);
+    else if (existing.isFile()) await replace(await realpath(path), content, existing.mode, nameDraft);
     // A device or a pipe is written to, never replaced.
     else await pipeline(content, createWriteStream(path));
   } catch (error) {

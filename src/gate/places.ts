@@ -154,10 +154,10 @@ export class Places {
     }
   }
 
-  /** An entry that covers a URL, or null. */
-  find(url: URL): string | null {
+  /** An entry that covers a URL, or null. With `counts`, only the entries that it accepts are looked for. */
+  find(url: URL, counts: (entry: string) => boolean = () => true): string | null {
     const search = (rules: HostRules, applies: (rule: Rule) => boolean): Rule | undefined =>
-      rules.find(new Target(oneSpelling(pathOf(url))), applies);
+      rules.find(new Target(oneSpelling(pathOf(url))), (rule) => applies(rule) && counts(rule.entry));
     return this.searchDomains(url, search)?.entry ?? null;
   }
 

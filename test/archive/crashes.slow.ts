@@ -201,7 +201,7 @@ test('so can the upgrade of format 1', async () => {
     killed = await killedAt(step, dir, `await get('${site.url('/')}');`);
     expect((await verifyArchive(dir, { hash })).problems).toEqual([]);
     await collect(dir, [site.url('/')]);
-    expect(await verifyArchive(dir, { hash })).toMatchObject({ format: 2, unchainedRows: 11, problems: [] });
+    expect(await verifyArchive(dir, { hash })).toMatchObject({ format: 3, unchainedRows: 11, problems: [] });
   }
   expect(step).toBeGreaterThan(8);
 });

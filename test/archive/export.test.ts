@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { makeFolder, runCli } from '../support/process.js';
 import { redirect, startSite } from '../support/site.js';
-import { collect } from './support.js';
+import { archivingGate, collect } from './support.js';
 import { exported } from './warc.js';
 
 const LARGE = 'a line of a long table\n'.repeat(200_000);
@@ -30,7 +30,8 @@ async function twoWeeks() {
 }
 
 test.each(['study.warc', 'study.warc.gz'])('an independent reader accepts %s', async (name) => {
-  const [info, ...records] = await exported(await twoWeeks(), name);
+  const [info, ...all] = await exported(await twoWeeks(), name);
+  const records = all.filter(({ type }) => type === 'response');
   expect(info).toMatchObject({ version: 'WARC/1.1', type: 'warcinfo' });
   expect(records.map(({ url, status }) => `${status} ${new URL(url).pathname}`)).toEqual([
     '200 /robots.txt',
@@ -51,9 +52,30 @@ test.each(['study.warc', 'study.warc.gz'])('an independent reader accepts %s', a
 
 test('--as-of ends it at a run, and a damaged archive leaves no file', async () => {
   const dir = await twoWeeks();
-  expect(await exported(dir, 'first.warc', '--as-of', 'week-1')).toHaveLength(6);
+  expect(await exported(dir, 'first.warc', '--as-of', 'week-1')).toHaveLength(11);
   rmSync(join(dir, 'bodies'), { recursive: true });
   const file = join(makeFolder(), 'study.warc.gz');
   const result = await runCli(['export', dir, '--warc', file]);
   expect([result.code, existsSync(file), result.stderr]).toEqual([2, false, expect.stringContaining('is missing')]);
+});
+
+test('each answer has its request, and those that only a body tells apart are left out and counted', async () => {
+  const site = await startSite({ '*': ({ method }, response) => response.end(method) });
+  const { gate, dir, get } = await archivingGate();
+  const headers = { authorization: 'Bearer SECRET' };
+  for (const init of [{}, { method: 'POST', body: 'SECRET' }, { method: 'DELETE' }]) {
+    await get(site.url('/item?token=SECRET'), { ...init, headers });
+  }
+  for (const body of ['a', 'b']) await get(site.url('/search'), { method: 'POST', body });
+  await gate.close();
+
+  const records = await exported(dir, 'study.warc');
+  const answerTo = (request) => records.find(({ id }) => id === request.concurrentTo).text;
+  const requests = records.filter(({ type, url }) => type === 'request' && !url.endsWith('/robots.txt'));
+  expect(requests.map((request) => [request.firstLine, answerTo(request)])).toEqual(
+    ['GET', 'POST', 'DELETE'].map((method) => [`${method} /item?token=withheld HTTP/1.1`, method]),
+  );
+  expect(JSON.stringify(records)).not.toMatch(/SECRET|search/);
+  const { stderr } = await runCli(['export', dir, '--warc', join(makeFolder(), 'study.warc')]);
+  expect(stderr).toContain('Left out 2 requests');
 });

@@ -69,7 +69,7 @@ describe('a later run', () => {
     expect(await north()).toBe('north\n');
     await (await archivingGate({}, dir)).get(site.url('/'));
     expect(await verifyArchive(dir)).toMatchObject({
-      format: 2,
+      format: 3,
       rows: 16,
       unchainedRows: 14,
       problems: [],

@@ -146,3 +146,37 @@ test('a redacting gate redacts an unredacted archive, and never redacts twice', 
     'by nobody@example.net',
   ]);
 });
+
+describe('accounts', () => {
+  const as = (name) => ({ headers: name ? { authorization: `Bearer ${name}` } : {} });
+
+  /** `asked` has the paths that each account fetched. */
+  async function replayOf(asked) {
+    const site = await startSite({
+      '/me': ({ headers: { authorization } }, response) =>
+        response.writeHead(/ann|bo/.test(authorization) ? 200 : 401).end(authorization?.slice(7) ?? 'nobody'),
+    });
+    const { dir, get } = await archivingGate();
+    for (const [name, paths] of Object.entries(asked)) for (const path of paths) await get(site.url(path), as(name));
+    const replay = await replayingGate(dir);
+    return (path, names) =>
+      Promise.all(names.map((name) => textOf(replay, site.url(path), as(name)).catch(({ reason }) => reason)));
+  }
+
+  test("an account that the archive knows never gets another's page, and a new token or none does", async () => {
+    const ask = await replayOf({ ann: ['/me'], bo: ['/other'] });
+    expect(await ask('/me', ['ann', 'bo', 'new', ''])).toEqual(['ann', 'not-in-archive', 'ann', 'ann']);
+  });
+
+  test('a new token gets an answer only if all accounts got the same', async () => {
+    const ask = await replayOf({ ann: ['/me', '/news'], bo: ['/me', '/news'] });
+    expect(await ask('/me', ['ann', 'bo', 'new', ''])).toEqual(['ann', 'bo', 'not-in-archive', 'not-in-archive']);
+    expect(await ask('/news', ['new', ''])).toEqual(['ok', 'ok']);
+  });
+
+  test('a 401 is no account, and a page that needed no credentials is for all', async () => {
+    const ask = await replayOf({ ann: ['/me'], expired: ['/me'], '': ['/me', '/news'] });
+    expect(await ask('/me', ['new', ''])).toEqual(['ann', 'nobody']);
+    expect(await ask('/news', ['ann', 'new'])).toEqual(['ok', 'ok']);
+  });
+});

@@ -1,6 +1,7 @@
 import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { ScrubbedBody } from '../../src/archive/tokens.js';
 import { verifyArchive } from '../../src/archive/verify.js';
 import { makeFolder, runCli } from '../support/process.js';
 import { redirect, reply, startSite } from '../support/site.js';
@@ -23,6 +24,35 @@ test.each([
     marked.replace(/⟦.*?⟧/g, 'withheld'),
   );
   expect(await verifyArchive(dir)).toMatchObject({ problems: [], unlistedFiles: [] });
+});
+
+const PADDING = 'x'.repeat(300_000);
+
+test.each([
+  ['first', `{"access_token":"⟦S1⟧","rows":"${PADDING}"}`],
+  ['last', `{"rows":"${PADDING}","next":"","id_token":"","refresh_token":"⟦S1⟧"}`],
+  ['as long as the body', `{"access_token":"⟦${PADDING}${PADDING}⟧","scope":"all"}`],
+  ['in a form', `rows=${PADDING}&access_token=⟦S1⟧&scope=all`],
+])('a token is scrubbed from a large body where it is %s', async (_name, marked) => {
+  const whole = marked.replace(/[⟦⟧]/g, '');
+  const site = await startSite({ '/': whole });
+  const { dir, get } = await archivingGate();
+  for (const _time of ['new', 'kept already']) expect((await get(site.url('/'))) === whole).toBe(true);
+  const { kept } = (await pagesIn(dir))[1];
+  expect(readdirSync(join(dir, 'bodies'))).toEqual([sha256(marked.replace(/⟦.*?⟧/g, 'withheld'))]);
+  expect(statSync(join(dir, 'bodies', kept.sha256)).size).toBe(kept.bytes);
+  expect(await verifyArchive(dir)).toMatchObject({ problems: [], unlistedFiles: [] });
+});
+
+test('wherever the chunks of a large body are cut', () => {
+  const [dir, field] = [makeFolder(), '","access_token" : "S\\"1\\\\","id_token":"","a":"b"}'];
+  const clean = sha256(`{"rows":"${PADDING}","access_token" : "withheld","id_token":"","a":"b"}`);
+  for (let cut = 0; cut <= field.length; cut++) {
+    const body = new ScrubbedBody(dir);
+    for (const chunk of [`{"rows":"${PADDING}${field.slice(0, cut)}`, field.slice(cut)]) body.write(Buffer.from(chunk));
+    expect([cut, body.end().sha256]).toEqual([cut, clean]);
+    body.discard();
+  }
 });
 
 test('a program that logs in and renews its token replays, and is never given a scrubbed token live', async () => {

@@ -27,6 +27,9 @@ export async function exported(dir: string, name: string, ...flags: string[]) {
     records.push({
       version: record.warcHeaders.statusline,
       type,
+      id: record.warcHeader('WARC-Record-ID'),
+      concurrentTo: record.warcHeader('WARC-Concurrent-To'),
+      firstLine: httpHeaders?.statusline,
       url,
       truncated: record.warcHeader('WARC-Truncated'),
       status: httpHeaders?.statusCode,

@@ -175,7 +175,7 @@ describe('opening', () => {
     const dir = join(makeFolder(), 'a/b');
     await Promise.all(Array.from({ length: 10 }, () => openArchive(dir)));
     expect(Object.keys(contentsOf(dir))).toEqual(['archive.json', 'fetchlog.csv']);
-    expect(JSON.parse(readFileSync(join(dir, 'archive.json'), 'utf8')).format).toBe(2);
+    expect(JSON.parse(readFileSync(join(dir, 'archive.json'), 'utf8')).format).toBe(3);
   });
 
   test.each([

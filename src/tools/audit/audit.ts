@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Dispatcher } from 'undici';
 import type { ErasureFile } from '../../archive/erase.js';
-import { aMatch, Match } from '../../archive/match.js';
+import { aMatch, Match, NearMisses } from '../../archive/match.js';
 import type { Archive, ArchiveRow, ArchiveRun, Erasure } from '../../archive/types.js';
 import { verifyView } from '../../archive/verify.js';
 import { suggestRuns, type View, viewOf } from '../../archive/view.js';
@@ -24,6 +24,7 @@ import {
   type MatchedUrl,
   nameOf,
 } from './findings.js';
+import { OptOutAudit } from './opt-outs.js';
 import { checkTimes } from './pacing.js';
 import { type Binding, bind, objectionTo, type Requested, type RobotsCopy } from './robots.js';
 import { matchedUrlOf, needsPermission, RowAuditor, wasSent } from './rows.js';
@@ -154,6 +155,8 @@ async function audit(view: View, settings: AuditSettings): Promise<Audit> {
   const addresses = new AddressAudit(view.salt);
   const auditor = new RowAuditor(view.dir, findings, addresses);
   const today = settings.readToday && new Today(settings.readToday);
+  const optOuts = new OptOutAudit(view);
+  const nearMisses = match && new NearMisses(match);
   const urls: MatchedUrl[] = [];
   const erasedRows = new Map<ErasureFile | undefined, number>();
   const runsWithRows = new Set<string | null>();
@@ -161,7 +164,10 @@ async function audit(view: View, settings: AuditSettings): Promise<Audit> {
     onProgress: settings.onProgress,
     onRow: (row, files) => {
       const [collector, chosen] = [collectors.of(row), isChosen(row)];
+      findings.addAt(row, optOuts.checkCopy(row));
+      if (!chosen && isOfRun(row.run) && row.kind !== 'robots') nearMisses?.add(row);
       if (chosen) {
+        if (wasSent(row)) findings.addAt(row, optOuts.checkRequest(row, collector.run));
         runsWithRows.add(row.run);
         today?.add(row, collector);
         if (match && (wasSent(row) || row.kind === 'refusal')) urls.push(matchedUrlOf(row));
@@ -207,11 +213,13 @@ async function audit(view: View, settings: AuditSettings): Promise<Audit> {
       ...addresses.report,
       runsOff: runs.flatMap(({ id, redactionKey }) => (redactionKey === null ? id : [])),
     },
+    optOuts: optOuts.list().filter(({ entry }) => match?.overlaps(entry) ?? true),
     erasures: match ? narrowed(match) : verification.erasures,
     unerasedFiles: verification.unerasedFiles.length,
     cutOffLines: verification.cutOffLines,
     match: match?.shownEntries ?? null,
     urls: match && urls,
+    nearMisses: nearMisses?.list() ?? [],
     exempt: auditor.exempt,
     overridden: [...robots].flatMap(([origin, copies]) => (copies.some(isOverride) ? origin : [])),
     unchainedRows: verification.unchainedRows,

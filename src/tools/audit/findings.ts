@@ -1,6 +1,6 @@
 import { LOG } from '../../archive/layout.js';
 import { linesOf } from '../../archive/log.js';
-import type { ArchiveRow, ArchiveRun, Erasure } from '../../archive/types.js';
+import type { ArchiveRow, ArchiveRun, Erasure, NearMiss } from '../../archive/types.js';
 import type { Problem } from '../../archive/verify.js';
 import type { View } from '../../archive/view.js';
 import type { IdentityOptions } from '../../identity/identity.js';
@@ -17,6 +17,7 @@ export type FindingKind =
   | 'kept-against-reservation'
   | 'address-kept'
   | 'forbidden-today'
+  | 'kept-again'
   | 'cannot-tell'
   | 'run-not-closed'
   | 'log-changed';
@@ -81,7 +82,7 @@ export interface MatchedUrl extends Pick<ArchiveRow, 'url' | 'method' | 'time' |
 }
 
 export interface AuditReport {
-  /** True if every finding is a `cannot-tell` or a `run-not-closed`. */
+  /** True if every finding is a `kept-again`, a `cannot-tell` or a `run-not-closed`. */
   ok: boolean;
   runs: ArchiveRun[];
   /** How many requests were sent, those for robots.txt included. */
@@ -92,6 +93,8 @@ export interface AuditReport {
   refused: Refused[];
   notKept: NotKeptByRequest[];
   redaction: RedactionReport;
+  /** The entries of opt-out.txt, without addresses. `since` is null for a line with no date. */
+  optOuts: { entry: string; since: string | null }[];
   erasures: Erasure[];
   /** How many files an erasure has yet to remove. */
   unerasedFiles: number;
@@ -100,6 +103,7 @@ export interface AuditReport {
   /** The entries of `match`, without addresses, and every row that they cover. Both are null without it. */
   match: string[] | null;
   urls: MatchedUrl[] | null;
+  nearMisses: NearMiss[];
   exempt: ExemptRequest[];
   /** Origins where a run followed a robots.txt of its own, from `robotsOverrides`. */
   overridden: string[];
@@ -128,7 +132,7 @@ export function duration(ms: number): string {
   return `${Number((ms / size).toFixed(unit === 's' ? 3 : 1))} ${unit}`;
 }
 
-const HARMLESS: readonly FindingKind[] = ['cannot-tell', 'run-not-closed'];
+const HARMLESS: readonly FindingKind[] = ['kept-again', 'cannot-tell', 'run-not-closed'];
 
 /** Whether it fails the audit. */
 export function isBreach({ kind }: Objection): boolean {
@@ -186,7 +190,12 @@ export function verdictOf({ findings, requests, redaction }: AuditReport): strin
   const breaches = findings.filter(isBreach).length;
   if (breaches > 0) return `Failed: ${counted(breaches, 'finding')}`;
   if (requests === 0) return 'Nothing to judge: the log holds no request';
-  const open = findings.length > 0 ? `, with ${counted(findings.length, 'open question')}` : '';
+  const keptAgain = findings.filter(({ kind }) => kind === 'kept-again').length;
+  const remarks = [
+    findings.length > keptAgain && counted(findings.length - keptAgain, 'open question'),
+    keptAgain > 0 && `${counted(keptAgain, 'erased page')} kept again`,
+  ].filter(Boolean);
+  const open = remarks.length > 0 ? `, with ${remarks.join(' and ')}` : '';
   const raw =
     redaction.unredacted > 0 ? `, but redaction was off and left addresses in ${bodies(redaction.unredacted)}` : '';
   return `Passed: no breach found${open}${raw}`;

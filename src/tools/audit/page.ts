@@ -29,13 +29,14 @@ const MOST = { identities: 10, runs: 100, findings: 200, notes: 100, rules: 200 
 const LONGEST_TEXT = 500;
 
 const MEANINGS: Record<FindingKind, string> = {
-  forbidden: "A request was made that the site, or the collector's own lists, had forbidden.",
+  forbidden: "A request was made that the site, an opt-out or the collector's own lists had forbidden.",
   'too-soon': 'A request was made before the wait that was due had passed.',
   'returned-to-wall': 'A request was made after the site had turned the collector away with a bot challenge.',
   'kept-against-reservation': 'A copy was kept although the site, or the run itself, had ruled that out.',
   'address-kept': 'A kept copy holds an email address, although its run promised to withhold them.',
   'forbidden-today': 'The site would refuse this request today.',
   'log-changed': 'The archive was changed after it was written.',
+  'kept-again': 'A page that had been erased was fetched and kept again. That does not fail the audit.',
   'cannot-tell': 'The archive does not hold enough to judge these. They do not fail the audit.',
   'run-not-closed': 'A run did not end in order. That does not fail the audit.',
 };
@@ -179,16 +180,17 @@ function refusedSection({ refused }: AuditReport): Markup {
 ${firstOf(refused, MOST.rules, (shown) => table('refused', ['Host', 'Why', 'Rule', 'Requests'], shown.map(rowOf)))}`;
 }
 
-function optOutsSection({ runs, notKept }: AuditReport): Markup {
+function optOutsSection({ runs, optOuts, notKept }: AuditReport): Markup {
   const firstRuns = new Map(runs.toReversed().flatMap((run) => run.deny.map((entry) => [entry, run] as const)));
   const latest = new Set(runs.at(-1)?.deny);
   const denied = [...firstRuns].map(([entry, run]) => {
     const dropped = !latest.has(entry) && html` <span class="doubt">The latest run did not have this entry.</span>`;
     return html`${code(entry)}, since run ${nameOf(run)} (${formatTime(run.startedAt)}).${dropped}`;
   });
+  for (const { entry, since } of optOuts) denied.push(html`${code(entry)}${since && `, since ${formatTime(since)}`}.`);
   const rows = notKept.map(({ host, statement, count }) => [host, code(statement), formatCount(count)]);
   if (denied.length + rows.length === 0)
-    return html`<p>No run had a deny list, and no page was dropped at a site's request.</p>`;
+    return html`<p>No place was on an opt-out or a deny list, and no page was dropped at a site's request.</p>`;
   return html`${denied.length > 0 && html`<h3>Places that the collector agreed not to request</h3>${firstOf(denied, MOST.rules, list)}`}
 ${rows.length > 0 && html`<h3>Pages not kept, at the site's request</h3>${firstOf(rows, MOST.rules, (shown) => table('refused', ['Host', 'Its statement', 'Pages'], shown))}`}`;
 }

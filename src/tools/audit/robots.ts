@@ -129,7 +129,7 @@ export function objectionTo(row: Requested, url: URL, bindings: readonly Binding
 /** RFC 9309 2.4. */
 const LONGEST_TTL_MS = 24 * 60 * 60 * 1000;
 /** A request is judged, and may then wait this long for its connection. */
-const CONNECT_MS = 60_000;
+export const CONNECT_MS = 60_000;
 const MOST_CACHED_BYTES = 24 * 1024 * 1024;
 
 /** One read of an origin's robots.txt. */
