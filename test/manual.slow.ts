@@ -20,6 +20,7 @@ async function startExampleSite() {
     '/tides': ({ headers }, response) =>
       response.writeHead(headers['if-none-match'] ? 304 : 200, { etag: '"1"' }).end('High water at 06:12'),
     '/contact': '<p>Write to harbour@example.org for the tide tables.</p>',
+    '/contact-sales': '<p>Tide tables are 2 euros each.</p>',
   });
   site.pages['/map.xml'] = `<urlset><url><loc>${site.url('/contact')}</loc></url></urlset>`;
   return { ...site, localise: (text) => text.replaceAll('https://example.com', site.origin) };
@@ -35,30 +36,35 @@ test.each(['README.md', 'docs/testing.md'])('the programs in %s print what their
   expect(site.paths()).not.toContain('/private/notes');
 });
 
-test('the guide can be followed from its first request to its report', async () => {
+test('the guide can be followed from its first request to an opt-out that lasts', async () => {
   const site = await startExampleSite();
   const cwd = makeFolder({
     'collect.mjs': site.localise(programsIn('docs/guide.md')[0]),
-    'opt-out.txt': site.localise(captured(read('docs/guide.md'), /^```text\n(.*?)^```/gms)[0]),
     'node_modules/.keep': '',
   });
   symlinkSync(ROOT, join(cwd, 'node_modules/gated-fetch'), 'junction');
   for (const step of captured(read('docs/guide.md'), /^```console\n\$ (.*?)\n```/gms).map(site.localise)) {
-    const [, name, value, rest] = /^(?:(\w+)=(\S+) )?(.*)/s.exec(step);
-    const [command, ...shown] = rest.split('\n');
+    const [command, ...shown] = step.split('\n');
     const words = command.replace(/^node /, '').replace(/^npx gated-fetch/, 'node_modules/gated-fetch/dist/esm/cli.js');
-    const { code, stdout, stderr } = await runNode(words.split(' '), { cwd, env: name && { [name]: value } });
+    const { code, stdout, stderr } = await runNode(words.split(' '), { cwd });
     expect(code, stdout + stderr).toBe(0);
     for (const line of shown) for (const part of line.split('…')) expect(stdout).toContain(part);
   }
   expect(site.pageRequests().map(({ path, headers }) => [path, headers['if-none-match']])).toEqual([
     ['/tides', undefined],
     ['/contact', undefined],
+    ['/contact-sales', undefined],
     ['/tides', '"1"'],
     ['/contact', undefined],
+    ['/contact-sales', undefined],
     ['/tides', '"1"'],
   ]);
   expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toContain('TideSurvey/1.0');
+  expect(readFileSync(join(cwd, 'answer.html'), 'utf8')).not.toContain('contact-sales');
+  const bodies = join(cwd, 'evidence/bodies');
+  const kept = readdirSync(bodies).map((name) => readFileSync(join(bodies, name), 'utf8'));
+  expect(kept.sort()).toEqual([site.pages['/contact-sales'], 'High water at 06:12']);
+  expect((await runCli(['audit', 'evidence'], { cwd })).stdout).toMatch(/Passed: no breach found\n$/);
 });
 
 test.each(COMMANDS)("the README's `gated-fetch %s` runs", async (command) => {

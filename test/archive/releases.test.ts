@@ -83,3 +83,30 @@ describe.each(RELEASES)('an archive of release $version', ({ version, rows, hash
     expect(records.filter(({ url }) => url?.includes('~ann'))).toEqual([]);
   });
 });
+
+// Commit 3acf8a3 wrote this one. It has an erasure, two accounts, and deny entries that it read as plain prefixes.
+describe('an archive of release 0.3.0', () => {
+  const hash = 'e3d94db8adc22d4f8ec6001dab1102afb5a9f94615684349b911db782c5b1013';
+  const as = (name) => ({ headers: { authorization: `Bearer ${name}` } });
+
+  test('verifies, replays, and is held to its lists as it read them', async () => {
+    const dir = copyOfFixture('archive-0.3.0');
+    expect(await verifyArchive(dir)).toMatchObject({ format: 3, rows: 13, problems: [], sha256: hash });
+    expect(await auditOf(dir)).toMatchObject({ ok: true, findings: [], erasures: [{ rows: 1 }] });
+    const gate = await replayingGate(dir);
+    expect(await (await gate.fetch(at('/latest'))).text()).toBe('<p>High water at 06:12</p>');
+    expect(await (await gate.fetch(at('/account'), as('Ann'))).text()).toBe('The account of Ann');
+    expect((await refusalOf(gate.fetch(at('/notes')))).message).toContain('erased');
+  });
+
+  test('takes new rows and erasures, revalidates its copies, and is exported', async () => {
+    const [dir, site] = [copyOfFixture('archive-0.3.0'), await startSite({ '/account': reply(304) })];
+    const { gate, get } = await archivingGate({ revalidate: true, dispatcher: dispatcherFor(site) }, dir);
+    expect(await get(at('/account'), as('Ann'))).toBe('The account of Ann');
+    await gate.close();
+    await (await openArchive(dir)).erase({ match: 'tides.example/~ann/' });
+    expect(await verifyArchive(dir, { hash })).toMatchObject({ rows: 15, problems: [], rowsAtHash: 13 });
+    const urls = (await exported(dir, 'study.warc')).map(({ url }) => url);
+    expect([at('/tides'), at('/~ann/'), at('/notes')].filter((url) => urls.includes(url))).toEqual([at('/tides')]);
+  });
+});

@@ -96,7 +96,10 @@ export class AddressAudit {
     if (typeof found === 'string') return { kind: 'cannot-tell', message: found };
     const holds = `its kept body holds ${addresses(found)}`;
     return spared
-      ? { kind: 'address-kept', message: `${holds}, and the run promised redaction. Erase it to clear this` }
+      ? {
+          kind: 'address-kept',
+          message: `${holds}, and the run promised redaction. Erase it with --keep-fetching to clear this`,
+        }
       : { kind: 'cannot-tell', message: `${holds}, and the archive does not say what the run chose to keep` };
   }
 
