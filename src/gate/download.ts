@@ -25,6 +25,8 @@ export interface DownloadOptions extends LookupOptions, Pick<Client, 'kind' | 's
   /** For all hops and the body. Waits for a permit do not count. */
   timeoutMs?: number;
   mostRedirects?: number;
+  /** The URLs that led to the first one by other means, such as a meta refresh. They count as redirects. */
+  redirects?: readonly string[];
   /** For a hop that the user named, the Crawl-delay to keep. robots.txt is not asked about such a hop. */
   named?(url: URL): Client['named'];
   /** Leaves a gzipped body as it is, for a reader that is stricter or more lenient than the gate. */
@@ -89,7 +91,7 @@ export async function download<T>(
   let response: Downloaded | undefined;
   try {
     response = await unlessAborted(
-      followRedirects(first, options.mostRedirects ?? MOST_REDIRECTS, send),
+      followRedirects(first, options.mostRedirects ?? MOST_REDIRECTS, send, options.redirects),
       controller.signal,
     );
     if (response.body !== null && !codingsOf(response.headers)) throw new UndecodableBody(response.headers);

@@ -39,8 +39,9 @@ export async function followRedirects<Response extends ResponseHead & { url?: UR
   first: URL,
   limit: number,
   send: (url: URL, redirects: readonly string[]) => Promise<Response>,
+  earlier: readonly string[] = [],
 ): Promise<Response> {
-  let redirects: readonly string[] = [];
+  let redirects = earlier;
   for (let url = first; ; ) {
     const response = await send(url, redirects);
     if (!isRedirect(response)) return response;

@@ -66,9 +66,31 @@ function result(texts: readonly string[], structured?: object): CallToolResult {
   return structured ? { content, structuredContent: { schemaVersion: 1, ...structured } } : { content };
 }
 
+const MOST_LISTED = 5;
+
+function listed(title: string, items: readonly string[]): string | false {
+  const shown = items.slice(0, MOST_LISTED).map((item) => clipped(item, LONGEST_SIGNAL_TEXT));
+  const rest = items.length > MOST_LISTED ? `, and ${items.length - MOST_LISTED} more` : '';
+  return items.length > 0 && printable(`${title}: ${shown.join(', ')}${rest}`);
+}
+
+/** The verdict, and what else a model needs to act on it. The report as JSON would take thousands of tokens. */
 function reportResult(whole: PolicyReport): CallToolResult {
   const report = scrubbed(abridge(whole));
-  return result([`${report.recommendation}: ${report.recommendationDetail}`, JSON.stringify(report)], report);
+  const { recommendation, recommendationDetail, uaHint, decision, robots, signals, llmsTxt } = report;
+  const { crawlDelay = null } = (uaHint ? robots.pathChecks.at(-1) : decision) ?? {};
+  const reservingFirst = signals.toSorted((a, b) => Number(b.reserves) - Number(a.reserves));
+  const lines = [
+    crawlDelay !== null && `Crawl-delay: ${crawlDelay} s`,
+    listed(
+      'Signals',
+      reservingFirst.map(({ text }) => JSON.stringify(text)),
+    ),
+    listed('Sitemaps', robots.sitemaps),
+    llmsTxt.parsed !== null && `Guide for models: ${llmsTxt.url}`,
+  ];
+  const details = lines.filter((line) => line !== false).join('\n');
+  return result([`${recommendation}: ${recommendationDetail}`, ...(details ? [details] : [])], report);
 }
 
 interface NumberedPage extends Page {

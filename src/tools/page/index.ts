@@ -7,6 +7,7 @@ import { siteStatements } from '../../gate/signals.js';
 import type { Gate } from '../../gate/types.js';
 import { toStream } from '../../http/body.js';
 import { firstHeader } from '../../http/message.js';
+import { MOST_REDIRECTS, RedirectError } from '../../http/redirects.js';
 import { mayBeHtml, readContentType } from '../../redact/media-type.js';
 import { pageStatements } from '../../signals/page.js';
 import { combine } from '../../signals/statement.js';
@@ -17,7 +18,9 @@ import { EMPTY } from '../../support/bytes.js';
 import { aSignal, type Check, checkFields, oneOf } from '../../support/expect.js';
 import { printable } from '../../support/text.js';
 import { parseHttpUrl, wireUrl } from '../../support/url.js';
+import { decodePage } from './charset.js';
 import { type Converted, toMarkdown } from './markdown.js';
+import { refreshTarget } from './refresh.js';
 import { type Pause, readTree } from './tree.js';
 
 // The entry `gated-fetch/page`. It requests a page, turns the body into text, redacts that once more, and lists its
@@ -91,6 +94,8 @@ interface Content extends Converted {
   /** The media type of `text`. */
   essence: string;
   tags: readonly Tag[];
+  /** Where the page sends its visitor on to. */
+  refresh?: URL | null;
 }
 
 function unreadable({ url }: Downloaded, why: string): Error {
@@ -106,11 +111,20 @@ async function pdfContent(response: Downloaded, bytes: Buffer, signal: AbortSign
 }
 
 /** A body that is not HTML is the same in both formats. */
-async function textContent(response: Downloaded, bytes: Buffer, format: PageFormat, pause: Pause): Promise<Content> {
+async function textContent(
+  response: Downloaded,
+  read: Buffer,
+  format: PageFormat,
+  placeholder: string | undefined,
+  pause: Pause,
+): Promise<Content> {
   const contentType = firstHeader(response.headers, 'content-type');
   const { essence } = readContentType(contentType);
-  const { text, truncated } = textOf(bytes, contentType);
-  if (text === null) throw unreadable(response, `is not text (${essence || 'no Content-Type'})`);
+  const [bytes, truncated] = [read.subarray(0, MOST_TEXT_BYTES), read.length > MOST_TEXT_BYTES];
+  if (textOf(bytes.subarray(0, SLICE_BYTES), contentType).text === null) {
+    throw unreadable(response, `is not text (${essence || 'no Content-Type'})`);
+  }
+  const text = await decodePage({ bytes, contentType, truncated, placeholder }, pause);
   if (!(essence ? mayBeHtml(essence) : text.trimStart().startsWith('<'))) {
     const title = (essence.endsWith('markdown') && MARKDOWN_TITLE.exec(text.slice(0, SLICE_BYTES))?.[1]) || null;
     return { title, text, essence: essence || 'text/plain', tags: [], truncated };
@@ -119,10 +133,39 @@ async function textContent(response: Downloaded, bytes: Buffer, format: PageForm
   const reader = new TagReader(contentType);
   for await (const slice of slicesOf(bytes, pause)) reader.write(slice);
   const { tags } = reader;
-  if (format === 'html')
-    return { title: (await readTree(text, pause)).title, text, essence: 'text/html', tags, truncated };
-  const markdown = await toMarkdown(text, new URL(wireUrl(response.url)), pause);
-  return { ...markdown, essence: 'text/markdown', tags, truncated: truncated || markdown.truncated };
+  const [tree, url] = [await readTree(text, pause), new URL(wireUrl(response.url))];
+  const refresh = refreshTarget(response, tree);
+  if (format === 'html') return { title: tree.title, text, essence: 'text/html', tags, truncated, refresh };
+  const markdown = await toMarkdown(tree, url, pause);
+  return { ...markdown, essence: 'text/markdown', tags, truncated: truncated || markdown.truncated, refresh };
+}
+
+/** Requests a page and converts it. A page that only sends its visitor on counts as one more redirect. */
+async function readContent(
+  keeper: Gatekeeper,
+  first: URL,
+  format: PageFormat,
+  signal: AbortSignal | undefined,
+): Promise<[Downloaded, Content]> {
+  const headers = { accept: ACCEPT[format], 'accept-encoding': 'gzip, deflate, br' };
+  const hops: string[] = [];
+  const beforeHop = (hop: URL): void => {
+    if (hops.length > MOST_REDIRECTS) throw new RedirectError(MOST_REDIRECTS);
+    hops.push(wireUrl(hop));
+  };
+  for (let url = first; ; ) {
+    // Not by `gate.fetch`, whose `Headers` joins the lines of `X-Robots-Tag`, and so loses whom each addresses.
+    const [response, bytes] = await keeper.download(
+      url,
+      { signal, headers, redirects: [...hops], beforeHop },
+      async (answer) => [answer, await bytesOf(answer)] as const,
+    );
+    const content = await (isPdf(bytes)
+      ? pdfContent(response, bytes, signal)
+      : textContent(response, bytes, format, keeper.settings.redact?.placeholder, createPause(signal)));
+    if (!content.refresh) return [response, content];
+    url = content.refresh;
+  }
 }
 
 /** Converting joins text that tags kept apart, and resolves links against the URL, so it can make an address. */
@@ -198,18 +241,8 @@ export async function readPage(url: string | URL, options: ReadPageOptions = {})
   checkFields(options, 'options', CHECKS);
   const { gate = defaultGate(), format = 'markdown', signal } = options;
   const keeper = keeperOf(gate);
-
-  // Not by `gate.fetch`, whose `Headers` joins the lines of `X-Robots-Tag`, and so loses whom each addresses.
-  const request = { signal, headers: { accept: ACCEPT[format], 'accept-encoding': 'gzip, deflate, br' } };
-  const [response, bytes] = await keeper.download(
-    first,
-    request,
-    async (answer) => [answer, await bytesOf(answer)] as const,
-  );
+  const [response, { title, text, essence, tags, truncated }] = await readContent(keeper, first, format, signal);
   const pause = createPause(signal);
-  const { title, text, essence, tags, truncated } = await (isPdf(bytes)
-    ? pdfContent(response, bytes, signal)
-    : textContent(response, bytes, format, pause));
   // An exempt or a verbatim place has had no redactor, and gets none here.
   const redact = (raw: string, as = 'text/plain'): Promise<string> | string =>
     response.redaction ? redactAgain(keeper, raw, as, pause) : raw;

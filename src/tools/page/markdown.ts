@@ -1,6 +1,7 @@
 import { LONGEST_VALUE } from '../../signals/tags.js';
-import { tryUrl } from '../../support/url.js';
-import { BLOCKS, CELLS, Element, HEADINGS, IMAGE_SOURCES, outermost, type Pause, readTree } from './tree.js';
+import { selectContent } from './content.js';
+import { type Formula, formulaOf, formulaOfScript } from './math.js';
+import { BLOCKS, CELLS, type Element, HEADINGS, IMAGE_SOURCES, outermost, type Pause, type Tree } from './tree.js';
 import { escapeText, MarkdownWriter } from './writer.js';
 
 // What each HTML element becomes in Markdown.
@@ -15,6 +16,8 @@ const EMPHASIS: ReadonlyMap<string, string> = new Map([
 ]);
 const STRUCK: readonly string[] = ['s', 'del', 'strike'];
 const CODE: readonly string[] = ['code', 'kbd', 'samp', 'tt'];
+const FRAMES: readonly string[] = ['iframe', 'frame', 'embed', 'object'];
+const TABLE_PARTS: readonly string[] = ['table', 'tbody', 'tr'];
 const LISTS: readonly string[] = ['ul', 'ol', 'menu'];
 
 /** Word processors and shops give these meanings by a style, and not by a tag. */
@@ -39,15 +42,10 @@ function fenceFor(code: string, shortest: number): string {
   return fence;
 }
 
-/** A formula's source, which Wikipedia gives in an attribute and KaTeX in an annotation. */
-function texOf({ attributes, children: [semantics] }: Element): string | undefined {
-  const annotation = (semantics as Element | undefined)?.children?.at(-1) as Element | undefined;
-  const source = annotation?.name === 'annotation' ? annotation.children[0] : undefined;
-  return attributes.alttext ?? (typeof source === 'string' ? source : undefined);
-}
-
 class Converter {
   readonly out = new MarkdownWriter();
+  /** A page of only frames or formulas has no text, and yet needs no scripts. */
+  hasOtherContent = false;
   private readonly base: URL;
   private readonly pause: Pause;
   /** The number of the next item, or null in a list with bullets. */
@@ -65,8 +63,16 @@ class Converter {
       await this.pause();
       if (this.out.isFull) return;
       if (typeof node === 'string') this.out.text(node);
-      else await (BLOCKS.has(node.name) ? this.block(node) : this.inline(node));
+      else await this.element(node);
     }
+  }
+
+  /** A label is written only for an element that gives nothing itself, so nothing is said twice. */
+  private async element(element: Element): Promise<void> {
+    const { out } = this;
+    const { length } = out;
+    await (BLOCKS.has(element.name) ? this.block(element) : this.inline(element));
+    if (element.label && out.length === length) out.text(` ${element.label} `);
   }
 
   async block(element: Element): Promise<void> {
@@ -109,12 +115,37 @@ class Converter {
     // Markdown has no marks of its own for these, and takes the tags.
     if (name === 'sup' || name === 'sub') return out.marked(`<${name}>`, `</${name}>`, content);
     if (CODE.includes(name) && !isPlain) return this.code(element);
-    const formula = name === 'math' && texOf(element);
-    if (formula) return out.inline(`$${formula.replace(/\s+/g, ' ').replaceAll('<', '< ').trim()}$`);
+    if (name === 'math') return this.formula(await formulaOf(element), attributes.display === 'block');
+    if (name === 'script') return this.formula(formulaOfScript(element), /display/.test(attributes.type ?? ''));
+    if (FRAMES.includes(name)) this.frame(element);
     if (name === 'img') return this.image(element);
     if (name === 'br') return out.separate('\n');
     const target = name === 'a' ? this.target(attributes.href) : null;
     return target ? out.marked('[', `](${target})`, () => out.onOneLine('[]', content)) : content();
+  }
+
+  private formula({ form, source }: Formula, standsAlone: boolean): void {
+    const gap = standsAlone ? '\n\n' : '';
+    this.hasOtherContent = true;
+    this.out.separate(gap);
+    if (form === 'text') this.out.text(source);
+    else if (form === 'markup') this.codeSpan(source);
+    // With a space after it, a `<` cannot start a tag.
+    else if (source) this.out.inline(`$${source.replace(/<(?=\S)/g, '< ')}$`);
+    this.out.separate(gap);
+  }
+
+  /** What a frame shows is another page, so the reader gets a link to it. A tracker's frame has no size. */
+  private frame({ name, attributes }: Element): void {
+    const { src, data, 'data-src': lazy, title, style = '', width, height } = attributes;
+    const reference = [lazy, src, data].find((value) => value?.trim());
+    const target = this.target(reference);
+    if (!target || /display: *none/i.test(style) || [width, height].some((size) => /^[01](?:px)?$/.test(size ?? '')))
+      return;
+    this.hasOtherContent ||= name === 'frame';
+    this.out.separate(' ');
+    this.out.inline(`[${escapeText(title?.replace(/\s+/g, ' ').trim() || 'Embedded page', '[]')}](${target})`);
+    this.out.separate(' ');
   }
 
   private async list({ name, attributes, children, parent }: Element): Promise<void> {
@@ -129,7 +160,7 @@ class Converter {
   /** The absolute URL as Markdown writes it, or null for one that leads nowhere. */
   private target(reference: string | undefined): string | null {
     if (reference === undefined || reference.length >= LONGEST_VALUE) return null;
-    const url = tryUrl(reference, this.base);
+    const url = URL.parse(reference, this.base.href);
     if (!url || /^(?:data|blob|about|javascript):/.test(url.protocol)) return null;
     // A link within the page would repeat the page's query, which may hold the user's key.
     const href = this.base.search && /^\s*(?:#|$)/.test(reference) ? url.hash || '#' : url.href;
@@ -148,8 +179,7 @@ class Converter {
 
   private image(image: Element): void {
     const alt = (image.attributes.alt ?? '').replace(/\s+/g, ' ').trim();
-    const inPicture =
-      image.parent?.name === 'picture' && image.parent.children.find((child) => child instanceof Element);
+    const inPicture = image.parent?.name === 'picture' && image.parent.firstChild;
     const source = this.imageSource(image) ?? (inPicture && this.imageSource(inPicture));
     if (source) this.out.inline(`![${escapeText(alt, '[]')}](${source})`);
     else this.out.text(alt);
@@ -163,8 +193,8 @@ class Converter {
     if (name === 'br') pieces.push('\n');
     if (name === 'sup') pieces.push('^');
     for (const child of children) {
-      if (typeof child === 'string') pieces.push(child.replaceAll('\r', ''));
-      else await this.sourceOf(child, pieces);
+      if (typeof child !== 'string') await this.sourceOf(child, pieces);
+      else if (!TABLE_PARTS.includes(name)) pieces.push(child.replaceAll('\r', ''));
     }
     // Highlighters give each line a block of its own.
     if (BLOCKS.has(name) && !pieces.at(-1)?.endsWith('\n')) pieces.push('\n');
@@ -175,7 +205,10 @@ class Converter {
     if (element.textLength > LONGEST_VALUE || element.children.some((child) => (child as Element).name === 'pre')) {
       return this.codeBlock(element);
     }
-    const source = (await this.sourceOf(element)).join('');
+    this.codeSpan((await this.sourceOf(element)).join(''));
+  }
+
+  private codeSpan(source: string): void {
     const code = source.trim().replace(/\s+/g, ' ');
     const fence = fenceFor(code, 1);
     if (/^\s/.test(source)) this.out.separate(' ');
@@ -239,7 +272,7 @@ class Converter {
       const [first, columns] = [column, spanOf(cell.attributes.colspan)];
       while ((freeFrom[column] ?? 0) > index) column++;
       out.block(`${'  |'.repeat(column - first)} `);
-      await out.onOneLine('|', () => this.block(cell));
+      await out.onOneLine('|', () => this.element(cell));
       out.endCell(` |${'  |'.repeat(columns - 1)}`);
       for (let left = columns; left > 0; left--) freeFrom[column++] = index + spanOf(cell.attributes.rowspan);
     }
@@ -255,12 +288,13 @@ export interface Converted {
 }
 
 /** A page's main content as Markdown, under its title and with absolute links. */
-export async function toMarkdown(html: string, url: URL, pause: Pause): Promise<Converted> {
-  const { title, baseHref, content, truncated } = await readTree(html, pause);
-  const converter = new Converter(tryUrl(baseHref ?? '', url) ?? url, pause);
+export async function toMarkdown(tree: Tree, url: URL, pause: Pause): Promise<Converted> {
+  const { title, baseHref, truncated } = tree;
+  const content = await selectContent(tree, pause);
+  const converter = new Converter(URL.parse(baseHref ?? '', url.href) ?? url, pause);
   await converter.block(content);
-  const { out } = converter;
-  const note = content.textLength === 0 && !truncated && NO_TEXT;
+  const { out, hasOtherContent } = converter;
+  const note = content.textLength === 0 && !truncated && !hasOtherContent && NO_TEXT;
   const markdown = out.toString();
   const heading = title !== null && !markdown.startsWith('# ') && `# ${escapeText(title)}`;
   return { title, text: [heading, markdown, note].filter(Boolean).join('\n\n'), truncated: truncated || out.isFull };

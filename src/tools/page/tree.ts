@@ -1,7 +1,7 @@
 import { type Attributes, type HtmlHandler, tokenizeHtml } from '../../signals/tags.js';
 
-// Builds the tree of what a page shows, and finds its main content. A DOM under turndown would be less code, but it
-// takes quadratic time on some small pages and fills the heap on others, and Readability drops most of some manuals.
+// Builds the tree of a page's elements. A DOM under turndown would be less code, but it takes quadratic time on some
+// small pages and fills the heap on others, and Readability drops most of some manuals.
 
 /** A page is read up to these limits. */
 export const MOST_ELEMENTS = 250_000;
@@ -20,11 +20,21 @@ export class Element {
   /** Null for the root, and for an element that is not shown. */
   parent: Element | null = null;
   children: (Element | string)[] = [];
+  /** The elements before and after it in its parent. */
+  previous: Element | null = null;
+  next: Element | null = null;
   /** How many characters of text it holds, and how many of those are in links. */
   textLength = 0;
   linkLength = 0;
   /** Whether its inline content has an `@` that could be part of an address. */
   hasAtSign = false;
+  /** Whether it holds text that is not just numbers, any code, and any text outside code. */
+  hasWords = false;
+  hasCode = false;
+  hasProse = false;
+  isInCode = false;
+  /** For an icon: the words that stand for it. */
+  label: string | undefined;
   /** For a table: it arranges a page, and holds no data. */
   isLayout = false;
 
@@ -33,23 +43,47 @@ export class Element {
     this.attributes = attributes;
   }
 
+  /** Its text, as far as its first child element. */
+  get leadingText(): string {
+    const [first] = this.children;
+    return typeof first === 'string' ? first : '';
+  }
+
+  get firstChild(): Element | undefined {
+    return this.children.find((child) => child instanceof Element);
+  }
+
+  clear(): void {
+    for (const child of this.children) if (child instanceof Element) child.parent = null;
+    this.children = [];
+    this.textLength = 0;
+  }
+
   append(child: Element | string): void {
+    if (child instanceof Element) {
+      child.parent = this;
+      child.previous = this.children.findLast((sibling) => sibling instanceof Element) ?? null;
+      if (child.previous) child.previous.next = child;
+    }
     // Most elements have one child, and `push` would reserve room for seventeen.
     if (this.children.length === 0) this.children = [child];
     else this.children.push(child);
   }
 }
 
-interface Tree {
+export interface Tree {
+  root: Element;
+  /** In the order of the source, so a parent comes before its children. */
+  elements: readonly Element[];
   title: string | null;
   baseHref: string | undefined;
-  /** The page's main content. */
-  content: Element;
+  /** The page's first `<meta http-equiv="refresh">`. */
+  refresh: Element | undefined;
   /** The page went on past a limit. */
   truncated: boolean;
 }
 
-const words = (list: string): ReadonlySet<string> => new Set(list.split(' '));
+export const words = (list: string): ReadonlySet<string> => new Set(list.split(' '));
 
 export const HEADINGS: ReadonlySet<string> = words('h1 h2 h3 h4 h5 h6');
 export const BLOCKS: ReadonlySet<string> = words(
@@ -58,7 +92,7 @@ export const BLOCKS: ReadonlySet<string> = words(
 export const CELLS: ReadonlySet<string> = words('td th');
 const TABLE_SECTIONS = words('thead tbody tfoot');
 const VOID = words('area base br col embed frame hr img input link meta param source track wbr');
-const NOT_SHOWN = words('script style noscript noframes title svg iframe select datalist nav rp');
+const NOT_SHOWN = words('style noscript noframes select datalist nav rp');
 /** These say nothing about their content, and old pages leave them open by the thousand. */
 const IGNORED = words('html head body font');
 /** Directly inside one of their own kind, these say nothing more. */
@@ -70,16 +104,26 @@ export const IMAGE_SOURCES: ReadonlySet<string> = words(
   'data-src data-lazy-src data-lazy data-original data-srcset data-lazy-srcset src srcset',
 );
 const ATTRIBUTES: ReadonlySet<string> = new Set([
-  ...words('id class style role hidden shadowrootmode href alt alttext start colspan rowspan'),
+  ...words('id class style role hidden shadowrootmode href alt start colspan rowspan type http-equiv content'),
+  // These say what a button opens, what an icon means, and what a frame shows.
+  ...words('aria-controls aria-expanded data-target data-bs-target onclick'),
+  ...words('aria-label aria-labelledby aria-hidden title xlink:href data width height'),
+  // These are MathML's.
+  ...words('alttext encoding display mathvariant open close separators linethickness bevelled notation'),
   ...IMAGE_SOURCES,
 ]);
 
-function isShown(name: string, attributes: Attributes): boolean {
-  const { hidden = 'until-found', role, shadowrootmode } = attributes;
-  if (name === 'template') return shadowrootmode !== undefined;
-  // KaTeX gives each formula twice, and this copy has no meaning without its styles.
-  if (attributes.class === 'katex-html') return false;
-  return !NOT_SHOWN.has(name) && hidden === 'until-found' && role !== 'navigation';
+/** KaTeX, MathJax and Wikipedia give each formula twice, and this is the copy that is only for the eye. */
+const DRAWN_FORMULA = /^(?:katex-html$|MathJax_Preview$|mwe-math-fallback-image)/;
+/** These hold a line of code in a table, with no `<code>` around it. */
+const CODE_CLASS = /(?:^|\s)(?:blob|hljs-ln|crayon)-code(?:$|\s)/;
+
+/** What is `hidden` counts as shown here, since only the whole page tells whether a button opens it. */
+function isShown(name: string, attributes: Attributes, isInSvg: boolean): boolean {
+  if (name === 'template') return attributes.shadowrootmode !== undefined;
+  if (name === 'script') return /^math\//i.test(attributes.type ?? '');
+  if (name === 'title') return isInSvg;
+  return !NOT_SHOWN.has(name) && attributes.role !== 'navigation' && !DRAWN_FORMULA.test(attributes.class ?? '');
 }
 
 interface ImpliedEnd {
@@ -116,10 +160,10 @@ interface OpenElement {
 class TreeBuilder implements HtmlHandler {
   readonly attributes = ATTRIBUTES;
   readonly root = new Element('div');
-  /** In the order of the source, so a parent comes before its children. */
   readonly elements: Element[] = [];
   title: Element | undefined;
   baseHref: string | undefined;
+  refresh: Element | undefined;
   isFull = false;
   private readonly stack: OpenElement[] = [];
   /** Where each tag stands in the stack, which is never searched, as a page could make that slow. */
@@ -153,6 +197,9 @@ class TreeBuilder implements HtmlHandler {
     const placeholder = tag === 'img' && this.current.name === 'noscript' && this.elements.at(-3);
     if (placeholder && /^data:/.test(placeholder.attributes.src ?? '')) placeholder.attributes = attributes;
     if (tag === 'base') this.baseHref ??= attributes.href;
+    if (tag === 'meta' && /^refresh$/i.test(attributes['http-equiv'] ?? '') && this.innermost(['template']) < 0) {
+      this.refresh ??= element;
+    }
     if (isSelfClosing || VOID.has(tag)) return;
     const places = this.places.get(tag) ?? [];
     places.push(this.stack.push({ tag, element }) - 1);
@@ -176,16 +223,21 @@ class TreeBuilder implements HtmlHandler {
     if (typeof last === 'string' && last.length < PIECE_LENGTH) current.children[current.children.length - 1] += text;
     else current.append(text);
     current.textLength += text.trim().length;
+    current.hasWords ||= /[^\s\d.:|]/.test(text);
+    current.hasProse ||= !current.isInCode && text.trim() !== '';
     current.hasAtSign ||= /\S@/.test(text) || (text.startsWith('@') && !this.followsSpace);
     this.followsSpace = text.at(-1)?.trim() === '';
   }
 
-  private create(name: string, attributes: Attributes): Element {
+  private create(tag: string, attributes: Attributes): Element {
+    const { current } = this;
+    // Publishers' XHTML writes MathML with a prefix.
+    const name = tag.replace(/^m(?:ml)?:/, '');
     const element = new Element(name, attributes);
+    element.isInCode = current.isInCode || name === 'pre' || name === 'code' || CODE_CLASS.test(attributes.class ?? '');
+    element.hasCode = element.isInCode;
     this.elements.push(element);
-    if (!isShown(name, attributes)) return element;
-    element.parent = this.current;
-    element.parent.append(element);
+    if (isShown(name, attributes, name === 'title' && this.innermost(['svg']) >= 0)) current.append(element);
     return element;
   }
 
@@ -194,8 +246,8 @@ class TreeBuilder implements HtmlHandler {
     const slot = this.slots.get(key);
     if (!slot) return undefined;
     this.slots.delete(key);
-    for (const child of slot.children) if (child instanceof Element) child.parent = null;
-    return Object.assign(slot, { children: [], textLength: 0 });
+    slot.clear();
+    return slot;
   }
 
   /** The place in the stack of the last open element with one of these tags, or -1. */
@@ -213,16 +265,8 @@ class TreeBuilder implements HtmlHandler {
   }
 }
 
-/** Adds what each element holds to its ancestors. */
-function measure(elements: readonly Element[]): void {
-  for (const element of elements.toReversed()) {
-    const { parent, name, textLength } = element;
-    if (name === 'a') element.linkLength = textLength;
-    if (!parent) continue;
-    parent.textLength += textLength;
-    parent.linkLength += element.linkLength;
-    parent.hasAtSign ||= element.hasAtSign && !BLOCKS.has(name);
-  }
+export function textOf({ children }: Element): string {
+  return children.map((child) => (typeof child === 'string' ? child : textOf(child))).join('');
 }
 
 /** The wanted elements that are not inside another such. Whatever else is passed on the way goes to `others`. */
@@ -243,29 +287,6 @@ export function outermost(
   return found;
 }
 
-const AROUND_ROLES = words('contentinfo complementary dialog alertdialog');
-const AROUND_CONTENT = /header|banner|sidebar|menu|nav|breadcrumb|footer|share|social|related/i;
-
-/** To lose content is worse than to keep a menu, so a class alone is not enough: most of the text must be links. */
-function isAroundContent({ name, attributes, parent, textLength, linkLength }: Element, page: Element): boolean {
-  if (2 * textLength > page.textLength) return false;
-  if (name === 'aside' || name === 'dialog' || AROUND_ROLES.has(attributes.role ?? '')) return true;
-  if (name === 'footer') return parent?.name !== 'blockquote';
-  return (
-    2 * linkLength > textLength && AROUND_CONTENT.test([name, attributes.id, attributes.class, attributes.role].join())
-  );
-}
-
-/** The page's one `<main>`, or else its one long article, or else all but its footers, sidebars, dialogs and menus. */
-function mainContent(root: Element): Element {
-  const mains = outermost(root, ({ name, attributes }) => name === 'main' || attributes.role === 'main');
-  if (mains.length === 1 && mains[0]?.textLength) return mains[0];
-  const articles = outermost(root, ({ name }) => name === 'article');
-  if (articles.length === 1 && articles[0] && 2 * articles[0].textLength > root.textLength) return articles[0];
-  for (const element of outermost(root, (each) => isAroundContent(each, root))) element.children = [];
-  return root;
-}
-
 export async function readTree(html: string, pause: Pause): Promise<Tree> {
   const builder = new TreeBuilder();
   const tokenize = tokenizeHtml(builder);
@@ -274,13 +295,7 @@ export async function readTree(html: string, pause: Pause): Promise<Tree> {
     await pause();
   }
   tokenize(null);
-  measure(builder.elements);
-  await pause();
-  const [title] = builder.title?.children ?? [];
-  return {
-    title: (typeof title === 'string' && title.replace(/\s+/g, ' ').trim().slice(0, LONGEST_TITLE)) || null,
-    baseHref: builder.baseHref,
-    content: mainContent(builder.root),
-    truncated: builder.isFull,
-  };
+  const { root, elements, baseHref, refresh, isFull } = builder;
+  const title = builder.title?.leadingText.replace(/\s+/g, ' ').trim().slice(0, LONGEST_TITLE) || null;
+  return { root, elements, title, baseHref, refresh, truncated: isFull };
 }

@@ -32,8 +32,8 @@ const SYNTAX = /[\\*`]|(?<![\p{L}\d_])_|~(?=~)|<(?=[a-z/!?]|$)|\](?=\(|$)/giu;
 const LINE_SYNTAX = /^(?:#{1,6}(?= |$)|>|[-+](?= |$)|[-=]{2})|(?<=^\d{1,9})[.)](?= |$)/;
 
 export class MarkdownWriter {
+  length = 0;
   private readonly parts: string[] = [];
-  private length = 0;
   private gap: Gap = '';
   private readonly indents: Indent[] = [];
   private readonly marks: Mark[] = [];

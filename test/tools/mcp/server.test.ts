@@ -42,7 +42,7 @@ describe('with --allow-private', () => {
     expect((await client.listTools()).tools).toMatchObject([tool('may_i_crawl'), tool('fetch')]);
   });
 
-  test('may_i_crawl gives the report as structured content and as text', async () => {
+  test('may_i_crawl gives the report as structured content, and the verdict as text', async () => {
     const site = await startNewSite();
     const first = await call('may_i_crawl', { url: site.url('/closed'), ua_hint: 'GPTBot', purpose: 'a survey' });
     expect(first.isError).toBeFalsy();
@@ -54,10 +54,26 @@ describe('with --allow-private', () => {
       abridged: false,
     });
     expect(first.content[0].text).toBe('avoid: GPTBot is refused: "Disallow: /closed" (robots.txt line 2, group *).');
-    expect(JSON.parse(first.content[1].text)).toEqual(first.structuredContent);
+    expect(JSON.stringify(first.content).length).toBeLessThan(300);
     const second = await call('may_i_crawl', { url: site.url('/open'), ua_hint: '' });
     expect(second.structuredContent).toMatchObject({ recommendation: 'allow', uaHint: null, cached: true });
     expect(site.paths().filter((path) => path === '/open' || path === '/closed')).toEqual([]);
+  });
+
+  test("may_i_crawl's text is short, and has what a model needs to act", async () => {
+    const site = await startNewSite({
+      '/robots.txt': `${ROBOTS}\nCrawl-delay: 0.01\nContent-Signal: ai-train=no\nSitemap: https://example.org/map.xml`,
+      '/llms.txt': '# Tides',
+    });
+    const { content, structuredContent } = await call('may_i_crawl', { url: site.url('/open') });
+    expect(content.flatMap(({ text }) => text.split('\n'))).toEqual([
+      expect.stringMatching(/^caution: Tide is allowed, but the site reserves ai-train/),
+      'Crawl-delay: 0.01 s',
+      'Signals: "Content-Signal: ai-train=no"',
+      'Sitemaps: https://example.org/map.xml',
+      `Guide for models: ${site.url('/llms.txt')}`,
+    ]);
+    expect(structuredContent.robots.pathChecks.length).toBeGreaterThan(20);
   });
 
   test('may_i_crawl abridges what a site makes huge', async () => {
@@ -66,7 +82,8 @@ describe('with --allow-private', () => {
       '/llms.txt': `# Tides\n${`## Part\n${'- [Table](/table.md): notes\n'.repeat(100)}`.repeat(100)}`,
     });
     const { content, structuredContent } = await call('may_i_crawl', { url: site.url('/page') });
-    expect(content[1].text.length).toBeLessThan(51_000);
+    expect(JSON.stringify(content).length).toBeLessThan(5000);
+    expect(JSON.stringify(structuredContent).length).toBeLessThan(51_000);
     expect(structuredContent).toMatchObject({
       abridged: true,
       recommendation: 'avoid',

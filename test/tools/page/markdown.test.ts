@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
 import { toMarkdown as convert, NO_TEXT } from '../../../src/tools/page/markdown.js';
-import { DEEPEST_NESTING, MOST_ELEMENTS } from '../../../src/tools/page/tree.js';
+import { DEEPEST_NESTING, MOST_ELEMENTS, readTree } from '../../../src/tools/page/tree.js';
 import { LONGEST_MARKDOWN } from '../../../src/tools/page/writer.js';
 
 const PAGE = 'https://example.org/docs/tides.html';
-const converted = (html, url = PAGE) => convert(html, new URL(url), () => undefined);
+const noPause = () => undefined;
+const converted = async (html, url = PAGE) => convert(await readTree(html, noPause), new URL(url), noPause);
 const toMarkdown = async (html, url = PAGE) => (await converted(html, url)).text;
 const PROSE = `<p>${'The tide rises twice a day, and the tables say when. '.repeat(12)}</p>`;
 
@@ -59,7 +60,7 @@ test.each([
   ['<blockquote><p>a<pre class="language-js">b\n  c</pre></blockquote>d', '> a\n>\n> ```js\n> b\n>   c\n> ```\n\nd'],
   ['Call <code>a_*b</code> or<code> `c` </code>.', 'Call `a_*b` or `` `c` `` .'],
   ['<p># a *b* _c_ d_e &lt;i> [f](g)<p>1. h', '\\# a \\*b\\* \\_c_ d_e \\<i> [f\\](g)\n\n1\\. h'],
-  ['<p hidden>a<p hidden="until-found">b<template>c</template><svg><title>d</title></svg>', 'b'],
+  ['<p hidden>a<p hidden="until-found">b<template>c</template><svg><text>d</text></svg>', 'b'],
   [
     '<table><caption>C</caption><tr><td>a<tr><td rowspan=2>b<td colspan=2>c<td>d<tr><td>e</table>',
     'C\n\n| a |  |  |  |\n| --- | --- | --- | --- |\n| b | c |  | d |\n|  | e |',
@@ -68,6 +69,123 @@ test.each([
 ])('converts case %#', async (html, markdown) =>
   expect(await toMarkdown(`<main><h1>T</h1>${html}</main>`)).toBe(`# T\n\n${markdown}`),
 );
+
+const fraction = '<mfrac><mn>3</mn><mn>4</mn></mfrac>';
+
+test.each([
+  [`<math>${fraction}</math>`, '$\\frac{3}{4}$'],
+  ['<math>\n <mn>3</mn> <mo>&times;</mo> <msup><mn>10</mn><mn>8</mn></msup></math> m/s', '$3 \\times 10^{8}$ m/s'],
+  ['<mml:math><mml:msqrt><mml:mn>2</mml:mn></mml:msqrt></mml:math>', '$\\sqrt{2}$'],
+  ['<math><mfenced open="[" close="]"><mi>a</mi></mfenced></math>', '$\\left[a\\right]$'],
+  ['<math><mrow>3<mo>&lt;</mo>4</mrow></math>', '$3 < 4$'],
+  [`a<math display="block">${fraction}</math>b`, 'a\n\n$\\frac{3}{4}$\n\nb'],
+  [`<math alttext="No alternative text available">${fraction}</math>`, '$\\frac{3}{4}$'],
+  [
+    `<math><semantics>${fraction}<annotation encoding="MathType-MTEF">MathType@MTEF@5</annotation></semantics></math>`,
+    '$\\frac{3}{4}$',
+  ],
+  [
+    '<math> <semantics><mi>x</mi> <annotation encoding="application/x-tex">x&lt;b</annotation> </semantics></math>',
+    '$x< b$',
+  ],
+  ['<math alttext="x^2"></math><img class="mwe-math-fallback-image-inline" alt="x^2" src="/x.svg">', '$x^2$'],
+  ['<span class="MathJax_Preview">a_1</span><script type="math/tex">a_1 \\% b</script>', '$a_1 \\% b$'],
+  ['<script type="math/tex; mode=display">% <![CDATA[\na % note\n+ b %]]></script>', '$a + b$'],
+  ['<script type="math/asciimath">3/4</script>', '`3/4`'],
+  // What the converter would drop or refuse is given as it is.
+  [
+    '<math><apply><divide/><cn>3</cn><cn>4</cn></apply></math>',
+    '`<math><apply><divide></divide><cn>3</cn><cn>4</cn></apply></math>`',
+  ],
+  ['<math><mfrac><mn>3</mn></mfrac></math>', '`<math><mfrac><mn>3</mn></mfrac></math>`'],
+  ['<math><mi>wren</mi><mo>@</mo><mi>example.org</mi></math>', 'wren@example.org'],
+])('a formula keeps its meaning: %s', async (html, markdown) => expect(await toMarkdown(html)).toBe(markdown));
+
+test.each([
+  ['<button aria-controls="x a1">Q</button><p>-</p><div id="a1" hidden>A</div>', 'Q\n\n\\-\n\nA'],
+  ['<div id="a1" hidden>A</div><button aria-controls="a1">Q</button>', 'A\n\nQ'],
+  ['<button data-bs-target="#a1">1</button><span id="a1" hidden>2</span>', '1\n\n2'],
+  [`<button onclick="toggle('a1')">Q</button><p id="a1" hidden>A`, 'Q\n\nA'],
+  ['<h3><button aria-expanded="false">Q</button></h3> <div hidden>A</div><div hidden>B</div>', '### Q\n\nA'],
+  ['<button id="q">Q</button><hr><div aria-labelledby="q" hidden>A</div>', 'Q\n\n* * *\n\nA'],
+  ['<div role="tabpanel">A</div><div role="tabpanel" hidden>B<p hidden>C</div>', 'A\n\nB'],
+  ['<button aria-controls="m">Q</button><ul id="m" role="menu" hidden><li>A</ul>', 'Q'],
+  ['<p>Q<div id="a1" hidden>A<img src="/a.png"></div><img src="/b.png" hidden>', 'Q'],
+  ['<table><tr><th>a<th>b<tr hidden><td>1<td>2<tr><td>3<td>4</table>', '| a | b |\n| --- | --- |\n| 3 | 4 |'],
+])('what is hidden is kept if a visitor can open it: %s', async (html, markdown) => {
+  expect(await toMarkdown(html)).toBe(markdown);
+});
+
+test.each([
+  ['<svg role="img" aria-label="Not included"><path d="M0 0"/></svg>', 'Not included'],
+  ['<svg> <title>Not included</title><text>x</text></svg>', 'Not included'],
+  ['<svg aria-labelledby="t"><g><title id="t">No</title></g></svg>', 'No'],
+  ['<svg><use xlink:href="#no"/></svg>', 'Missing'],
+  ['<i class="icon-check" title="Yes"></i>5', 'Yes 5'],
+  ['<span role="img" aria-label="No"><svg><title>No</title></svg></span>', 'No'],
+  ['<svg aria-hidden="true"><title>Cross</title></svg><span class="sr-only">No</span>', 'No'],
+  ['<span title="Five">5</span>', '5'],
+])('an icon gives its label: %s', async (html, label) => {
+  const sprites = '<svg hidden><symbol id="no"> <title>Missing</title></symbol></svg>';
+  const markdown = await toMarkdown(`${sprites}<table><tr><td>Backups<td>${html}</table>`);
+  expect(markdown).toBe(`| Backups | ${label} |\n| --- | --- |`);
+});
+
+const numbered = (write) => ['depth = 4', '  42'].map((line, index) => write(index + 1, line)).join('');
+
+test.each([
+  ['Pygments', `<pre>${numbered((n, line) => `<span class="linenos">${n}</span>${line}\n`)}</pre>`],
+  [
+    'Chroma',
+    `<pre><code>${numbered((n, line) => `<span class="line"><span class="ln">${n}</span>${line}\n</span>`)}</pre>`,
+  ],
+  ['inline styles', `<pre>${numbered((n, line) => `<span style="user-select:none"> ${n}</span>${line}\n`)}</pre>`],
+  [
+    'Prism',
+    `<pre class="line-numbers">${numbered((_n, line) => `<span class="code-line line-number">${line}\n</span>`)}</pre>`,
+  ],
+  [
+    "Pygments' table",
+    '<table><tr><td class="linenos"><div><pre>1\n2</pre></div><td class="code"><pre>depth = 4\n  42</pre></table>',
+  ],
+  [
+    'Rouge',
+    '<pre><code><table><tbody><tr><td class="rouge-gutter gl"><pre class="lineno">1\n2\n</pre><td><pre>depth = 4\n  42</pre></table></code></pre>',
+  ],
+  [
+    'a gist',
+    `<table>\n<tbody>${numbered((n, line) => `\n <tr>\n <td class="blob-num">${n}</td>\n <td class="blob-code">${line}</td>\n </tr>`)}</table>`,
+  ],
+  [
+    'a gutter beside the code',
+    '<div><div class="gutter"><div>1</div><div>2</div></div><pre>depth = 4\n  42</pre></div>',
+  ],
+  [
+    'one after the code',
+    '<pre>depth = 4\n  42</pre><div class="line-numbers-wrapper"><span>1</span><br><span>2</span></div>',
+  ],
+])('code comes without its line numbers: %s', async (_highlighter, html) => {
+  expect(await toMarkdown(html)).toBe('```\ndepth = 4\n  42\n```');
+});
+
+test.each([
+  '<pre class="line-numbers"><code>42</code></pre>',
+  '<pre>a</pre><div class="line-numbers"><pre>42</pre></div>',
+  '<pre>a = <span class="hl num">42</span></pre>',
+  '<div class="gutter">42</div><p>votes for <code>a</code></p>',
+  '<table><tr><td class="line-number">42<td><code>A1</code><td>Rope</table>',
+])('a number that is content stays: %s', async (html) => expect(await toMarkdown(html)).toContain('42'));
+
+test.each([
+  ['a<iframe src="/map" title="The [bay]">No frames</iframe>b', 'a [The \\[bay\\]](https://example.org/map) b'],
+  ['a<iframe src="about:blank" data-src="/map"></iframe>', 'a [Embedded page](https://example.org/map)'],
+  [
+    '<frameset><frame src="/menu"><frame src="/body"></frameset>',
+    '[Embedded page](https://example.org/menu) [Embedded page](https://example.org/body)',
+  ],
+  ['<object data="/a.pdf">a</object>', '[Embedded page](https://example.org/a.pdf) a'],
+  ['a<iframe src="/track" width="0"></iframe><iframe src=""></iframe><iframe src="javascript:a()"></iframe>', 'a'],
+])('a frame is a link: %s', async (html, markdown) => expect(await toMarkdown(html)).toBe(markdown));
 
 test('a stray end tag does not end the main content', async () => {
   expect(await toMarkdown('<div role="main"><span><div>a</span></div>b</div>c')).toBe('a\n\nb');

@@ -1,0 +1,91 @@
+import { escapeUTF8 } from 'entities';
+import { LONGEST_VALUE } from '../../signals/tags.js';
+import { type Element, outermost, textOf, words } from './tree.js';
+
+// Gives a formula as TeX. Its text alone would be another number: ¾ would read 34, and 10⁸ would read 108.
+
+export interface Formula {
+  /** `markup` is for a formula that cannot be converted without loss. */
+  form: 'tex' | 'markup' | 'text';
+  source: string;
+}
+
+/** The converter cannot pause, and this much MathML takes it some tens of milliseconds. */
+const LONGEST_CONVERTED = 20_000;
+
+const TOKENS = words('mi mn mo mtext');
+/** The converter drops any other element in silence. https://www.w3.org/TR/MathML3/chapter3.html#presm.summary */
+const CONVERTIBLE = words(
+  `${[...TOKENS].join(' ')} math semantics mrow mfrac msqrt mroot mstyle merror mpadded mphantom mspace mfenced menclose msub msup msubsup munder mover munderover mmultiscripts mprescripts none mtable mtr mlabeledtr mtd`,
+);
+
+const isAnnotation = ({ name }: Element): boolean => name.startsWith('annotation');
+/** Annotations are not shown, and a name with `#` is one of the tree's own. */
+const isLeftOut = (element: Element): boolean => isAnnotation(element) || element.name.startsWith('#');
+const isUnknown = (element: Element): boolean =>
+  !CONVERTIBLE.has(element.name) && !isLeftOut(element) && !TOKENS.has(element.parent?.name ?? '');
+
+/** On one line. A comment runs to the end of its line, so it would otherwise swallow the rest. */
+function oneLineTex(source: string): string {
+  return source
+    .replace(/(?:% *)?(?:<!\[CDATA\[|\]\]>)/g, '')
+    .replace(/\\.|%.*(?:\n|$)/g, (found) => (found.startsWith('%') && found.endsWith('\n') ? '' : found))
+    .replace(/\s+/g, ' ')
+    .trim();
+}
+
+/** The TeX that the author wrote, which KaTeX gives in an annotation and LaTeXML in an attribute. */
+function givenTex(math: Element): string | undefined {
+  const [semantics, ...siblings] = outermost(math, () => true);
+  const annotations = semantics?.name === 'semantics' && siblings.length === 0 ? outermost(semantics, () => true) : [];
+  const annotation = annotations.find(
+    ({ name, attributes: { encoding = 'TeX' } }) => name === 'annotation' && /tex$/i.test(encoding),
+  );
+  if (annotation) return textOf(annotation);
+  // Other tools put words there, such as "No alternative text available".
+  const { alttext = '' } = math.attributes;
+  return /[\\^_]/.test(alttext) && alttext.length < LONGEST_VALUE ? alttext : undefined;
+}
+
+/** The parts are collected in a list, so that a deep formula is not copied at each level. */
+function writeXml(element: Element, parts: string[]): string[] {
+  const { name, attributes, children } = element;
+  if (isLeftOut(element)) return parts;
+  const pairs = Object.entries(attributes).map(([key, value = '']) => ` ${key}="${escapeUTF8(value)}"`);
+  parts.push(`<${name}${pairs.join('')}>`);
+  for (const child of TOKENS.has(name) ? [textOf(element)] : children) {
+    if (typeof child !== 'string') writeXml(child, parts);
+    else if (TOKENS.has(name) || !CONVERTIBLE.has(name)) parts.push(escapeUTF8(child));
+    // Browsers show text that stands outside any token, and the converter would drop it.
+    else if (child.trim() !== '') parts.push(`<mi>${escapeUTF8(child.trim())}</mi>`);
+  }
+  parts.push(`</${name}>`);
+  return parts;
+}
+
+export async function formulaOf(math: Element): Promise<Formula> {
+  const given = givenTex(math);
+  if (given?.trim()) return { form: 'tex', source: oneLineTex(given) };
+  for (const annotation of outermost(math, isAnnotation)) annotation.clear();
+  // TeX would put spaces into an address, and so hide it from the redactor.
+  const text = textOf(math);
+  if (text.includes('@')) return { form: 'text', source: text };
+
+  const xml = writeXml(math, []).join('');
+  const isConvertible = xml.length <= LONGEST_CONVERTED && outermost(math, isUnknown).length === 0;
+  if (!isConvertible) return { form: 'markup', source: xml };
+  const { MathMLToLaTeX } = await import('mathml-to-latex');
+  try {
+    return { form: 'tex', source: MathMLToLaTeX.convert(xml.replace(/\p{Cc}/gu, ' ')) };
+  } catch {
+    // It throws for a malformed formula, such as a fraction with one part.
+    return { form: 'markup', source: xml };
+  }
+}
+
+/** MathJax takes a formula from a script of the type `math/tex`, `math/mml` or `math/asciimath`. */
+export function formulaOfScript(script: Element): Formula {
+  const source = textOf(script);
+  const isTex = /^math\/tex/i.test(script.attributes.type ?? '');
+  return isTex ? { form: 'tex', source: oneLineTex(source) } : { form: 'markup', source };
+}
