@@ -7,10 +7,10 @@ import {
   gateUndiciCopies,
 } from './clients/register/undici.js';
 import { createGate } from './create-gate.js';
-import { requireNode } from './gate/errors.js';
+import { isRefusal, requireNode } from './gate/errors.js';
 import { keeperOf } from './gate/gatekeeper.js';
 import { scrubText } from './gate/scrub.js';
-import { REGISTERED } from './proxy/diversion.js';
+import { REGISTERED } from './support/shared-symbols.js';
 import { describeError, printable } from './support/text.js';
 
 // `gated-fetch/register`, for `node --import`: it puts every HTTP client of the process behind one gate.
@@ -21,6 +21,17 @@ function giveUp(error: unknown): never {
   process.exit(2);
 }
 
+/** SDKs report a refusal as a mere "Connection error", so each host's first one is printed. */
+function refusalPrinter(): (error: unknown) => void {
+  const hosts = new Set<string>();
+  return (error) => {
+    if (!isRefusal(error)) return;
+    const { host } = new URL(error.url);
+    if (!hosts.has(host)) console.error(`gated-fetch/register: ${error.message}`);
+    hosts.add(host);
+  };
+}
+
 function register(): void {
   requireNode('register');
   const gate = createGate();
@@ -28,6 +39,7 @@ function register(): void {
   keeper.requireUnguarded("the program's own agents");
   // CommonJS has no top-level await, so the program starts at once, and its first requests wait for the stores.
   keeper.open().catch(giveUp);
+  keeper.onFailure = refusalPrinter();
   gateGlobalFetch(gate);
   gateGlobalDispatcher(keeper);
   gateUndiciCopies(keeper);

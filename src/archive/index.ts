@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
-import { HOOKS } from '../gate/archive.js';
 import { toStream } from '../http/body.js';
 import type { HeaderMap } from '../http/message.js';
 import { aBoolean, checkFields, someText } from '../support/expect.js';
+import { HOOKS } from '../support/shared-symbols.js';
 import { erase } from './erase.js';
 import { bodyOf, filesOf, readContent, readHeaders } from './kept-files.js';
 import {

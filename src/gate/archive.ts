@@ -2,6 +2,7 @@ import type { GateRequest, HeaderMap, Transport } from '../http/message.js';
 import type { UsageSignal } from '../signals/types.js';
 import type { Check } from '../support/expect.js';
 import { expecting, isRecord } from '../support/expect.js';
+import { HOOKS } from '../support/shared-symbols.js';
 import type { RobotsAnswer } from './files/robots.js';
 import type { FetchRecord } from './types.js';
 
@@ -81,9 +82,6 @@ export interface Replay {
   transport: Transport;
   robots(origin: string): Promise<RobotsAnswer>;
 }
-
-/** Where an archive holds its hooks. The symbol is shared, so that ESM and CommonJS entries can be mixed. */
-export const HOOKS: unique symbol = Symbol.for('gated-fetch.archive');
 
 export const anArchive: Check = expecting(
   'the result of await openArchive()',

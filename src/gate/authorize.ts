@@ -48,7 +48,7 @@ const unknownStandIn: UrlRule = ({ href }, { issued }, { underAnotherGate }) => 
   const { unknown } = issued.restore(href);
   if (unknown === null || underAnotherGate || process.env[PROXIED_VARIABLE]) return null;
   const detail =
-    `"${unknown}" stands in for an address that this gate does not know. Fetch the page that links to it again, ` +
+    `"${unknown}" stands in for an address that this gate does not know, or took from a link to another origin. Fetch the page that links to it again, ` +
     'with the same gate. If it came from outside a link, set pseudonymKey, or name its source in verbatim';
   return { allowed: false, reason: 'withheld-address', detail };
 };

@@ -1,5 +1,5 @@
 import { streamOf } from '../http/body.js';
-import { codingsOf, UndecodableBody } from '../http/encoding.js';
+import { codingsOf } from '../http/encoding.js';
 import {
   type GateResponse,
   type HeaderMap,
@@ -12,6 +12,7 @@ import { followRedirects, isRedirect, MOST_REDIRECTS } from '../http/redirects.j
 import { charsetLabelOf } from '../redact/media-type.js';
 import { Deadline, forwardAbort, unlessAborted } from '../support/async.js';
 import { decodeText } from '../support/bytes.js';
+import { undecodableBody } from './body-errors.js';
 import type { Client, GateContext, LookupOptions } from './exchange.js';
 
 // The one way in which the gate and its tools make requests of their own.
@@ -94,7 +95,8 @@ export async function download<T>(
       followRedirects(first, options.mostRedirects ?? MOST_REDIRECTS, send, options.redirects),
       controller.signal,
     );
-    if (response.body !== null && !codingsOf(response.headers)) throw new UndecodableBody(response.headers);
+    if (response.body !== null && !codingsOf(response.headers))
+      throw undecodableBody({ url: response.url }, response.headers);
     return await unlessAborted(read(response), controller.signal);
   } finally {
     stopListening();

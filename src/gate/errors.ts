@@ -50,8 +50,8 @@ export function explain({ reason, group, rule, robots, detail }: Decision): stri
 
 const LONGEST_URL_SHOWN = 2000;
 
-/** It is scrubbed before it is cut, since half an address might not be known for one. */
-function shownUrl(url: string): string {
+/** A URL for a message. It is scrubbed before it is cut short, since half an address might not be recognised. */
+export function shownUrl(url: string): string {
   return clipped(scrubText(clipped(url, 2 * LONGEST_URL_SHOWN)), LONGEST_URL_SHOWN);
 }
 

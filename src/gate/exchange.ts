@@ -79,6 +79,8 @@ export class Trace {
   permit: Permit | null = null;
   /** `admit`: all its waits for a permit. */
   waited: Delay | null = null;
+  /** `limitTime`: the clock of `timeoutMs`, which also runs while the redactor works. */
+  deadline: Deadline | null = null;
   /** `transmit`: the request as it left, and when. */
   sent: { request: GateRequest; at: number } | null = null;
   /** `transmit`: the head as the site sent it, and the transport's own stream, if it gave one. */
@@ -163,11 +165,16 @@ export type Next = (request?: GateRequest) => Promise<GateResponse>;
 /** Does one job, before `next` or after it. */
 export type Step = (exchange: Exchange, next: Next) => Promise<GateResponse>;
 
+/** A download that the user has named is verbatim to its last hop. */
+function isVerbatim({ url, redirects = [] }: GateRequest, { verbatim }: Settings): boolean {
+  return verbatim.find(url) !== null || redirects.some((hop) => verbatim.find(new URL(hop)) !== null);
+}
+
 export function createExchange(request: GateRequest, client: Client, gate: GateContext): Exchange {
   const { settings, recorder } = gate;
   const exempt = client.kind !== 'robots' && settings.exempt.size > 0 && settings.exempt.has(request.url.origin);
   const redacts = settings.createRedactor !== null && !exempt;
-  const verbatim = redacts && (client.kind ?? 'page') === 'page' && settings.verbatim.find(request.url) !== null;
+  const verbatim = redacts && (client.kind ?? 'page') === 'page' && isVerbatim(request, settings);
   const readsBody =
     (!verbatim && (redacts || recorder.wanted)) ||
     settings.obeysSignals ||

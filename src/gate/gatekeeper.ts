@@ -1,9 +1,11 @@
 import { streamOf, watchStream } from '../http/body.js';
 import type { GateRequest, GateResponse, Transport } from '../http/message.js';
 import { Pacing } from '../pacing/pacing.js';
-import { yieldToLoop } from '../support/async.js';
+import { withDeadline, yieldToLoop } from '../support/async.js';
 import { invalid } from '../support/expect.js';
 import { LinkedList } from '../support/linked-list.js';
+import { KEEPER } from '../support/shared-symbols.js';
+import { wireUrl } from '../support/url.js';
 import type { AuthorizeOptions } from './authorize.js';
 import { authorize } from './authorize.js';
 import type { Downloaded, DownloadOptions } from './download.js';
@@ -24,6 +26,9 @@ interface InFlight {
   exchange: Exchange;
   response: Promise<GateResponse>;
 }
+
+/** How long `close` lets bodies that have wholly arrived be worked on. A large document can take minutes. */
+const LONGEST_DRAIN_MS = 500;
 
 /** Lets a body that has wholly arrived run to its end, unless its reader holds it up. */
 async function drain({ exchange, response }: InFlight): Promise<void> {
@@ -105,7 +110,7 @@ class OpenGate implements GateContext {
   async close(): Promise<void> {
     const { reason } = this.closing;
     this.pacing.refuseAll(reason);
-    await Promise.all(this.inFlight.values.map(drain));
+    await withDeadline(LONGEST_DRAIN_MS, () => Promise.all(this.inFlight.values.map(drain))).catch(() => {});
     this.recorder.stopAll();
     for (const { exchange } of this.inFlight.values) exchange.client.controller.abort(reason);
     await this.files.settled();
@@ -119,6 +124,8 @@ export class Gatekeeper {
   readonly settings: Settings;
   /** The gate's own way out, for requests that no client carries. */
   readonly transport: Transport;
+  /** Hears why a client's request got no response. */
+  onFailure: ((error: unknown) => void) | null = null;
   private readonly closer = new AbortController();
   /** Aborts when the gate closes. */
   readonly closing: AbortSignal = this.closer.signal;
@@ -141,7 +148,9 @@ export class Gatekeeper {
 
   /** Takes one request through the pipeline. A refusal rejects with `NotFetched`. */
   send(request: GateRequest, client: Client): Promise<GateResponse> {
-    return this.use((gate) => gate.send(request, client));
+    const response = this.use((gate) => gate.send(request, client));
+    if (this.onFailure) response.catch(this.onFailure);
+    return response;
   }
 
   /** Sends nothing, but a refusal is recorded and thrown as by `send`. */
@@ -152,7 +161,12 @@ export class Gatekeeper {
   /** The dry run, which takes no permit and records no refusal. */
   authorize(url: URL, options: AuthorizeOptions): Authorization | Promise<Authorization> {
     const { url: restored } = this.settings.issued.restore(url.href);
-    return this.use((gate) => authorize(restored === url.href ? url : new URL(restored), gate, options));
+    if (restored === url.href) return this.use((gate) => authorize(url, gate, options));
+    return this.use(async (gate) => {
+      const authorization = await authorize(new URL(restored), gate, options);
+      // The true URL is judged, but the decision must not show its address.
+      return { ...authorization, decision: { ...authorization.decision, url: wireUrl(url) } };
+    });
   }
 
   /** A tool's own request. */
@@ -212,9 +226,6 @@ export class Gatekeeper {
     return this.gate;
   }
 }
-
-/** Where a gate holds its keeper. The symbol is shared, so that ESM and CommonJS entries can be mixed. */
-export const KEEPER: unique symbol = Symbol.for('gated-fetch.keeper');
 
 export function keeperOf(gate: unknown): Gatekeeper {
   const keeper = (gate as { [KEEPER]?: Gatekeeper } | null | undefined)?.[KEEPER];

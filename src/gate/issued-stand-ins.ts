@@ -9,57 +9,97 @@ import {
 } from '../redact/stand-ins.js';
 import { copyOf } from '../support/text.js';
 
+// What a gate remembers of the addresses that it has withheld. A link with a stand-in can then still be followed, and
+// a stand-in is kept from overwriting the address on the site that it came from.
+
 /** The table of issued stand-ins holds this many characters, which is some 200,000 links. */
-const MOST_ISSUED = 32_000_000;
+const MOST_ISSUED = 40_000_000;
+const MOST_SOURCES = 200_000;
+
+const DEFAULT_FORMS = new RegExp(`${DEFAULT_PLACEHOLDER}(?:-[\\da-f]{${PSEUDONYM_DIGITS}})?`);
+
 /** The name of the parameter, or of the folder, that ends a part of a URL. */
 const LAST_NAME = /[\w.-]{0,32}[=/]$/;
+/** The end of a text, back to the nearest character that no URL holds. */
+const LAST_TOKEN = /$(?<=([^\s"'<>`]*))/y;
+/** What a token may hold before a URL: the earlier cells of a row, or the label of a Markdown link. */
+const BEFORE_URL = /^[^?]*[,;|(](?=https?:\/\/)/i;
+/** A link names a host only if two slashes come before any other slash, and before any query. */
+const SCHEME_AND_HOST = /^[^/?]*?((?:https?:)?\/\/[^/?#]+)[/?#]/i;
 
-const placeAfter = (before: string): string => LAST_NAME.exec(before.slice(-33))?.[0] ?? '';
+const lastNameIn = (before: string): string => LAST_NAME.exec(before.slice(-33))?.[0] ?? '';
 const escapeRegExp = (text: string): string => text.replace(/[^\w-]/g, '\\$&');
 
-/** Remembers the stand-ins that a gate has put in links, so that it can request the URL that the site wrote. */
-export class IssuedStandIns implements Issuer {
+/** The origin that a link on `page` leads to, given the text up to some point in the link. */
+function originOfLink(before: string, page: URL): string {
+  LAST_TOKEN.lastIndex = before.length;
+  const link = (LAST_TOKEN.exec(before)?.[1] ?? '').replace(BEFORE_URL, '');
+  const [, schemeAndHost] = SCHEME_AND_HOST.exec(link) ?? [];
+  return schemeAndHost ? (URL.parse(schemeAndHost, page.origin)?.origin ?? '') : page.origin;
+}
+
+export class IssuedStandIns {
+  /** Each way in which a URL, a form or JSON may write the placeholder. */
+  readonly placeholders: readonly string[];
   private readonly placeholder: string;
   private readonly randomKey = randomBytes(32);
   private readonly pattern: RegExp;
-  /** Each address as a URL spells it, by the end of its stand-in. A pseudonym also has an entry for each place. */
+  /**
+   * Each address as a URL spells it, by the origin that it may go back to and the end of its stand-in. One pseudonym
+   * can stand for several spellings, so it also has an entry for each parameter or folder that it has followed.
+   */
   private readonly spellings = new LRUCache<string, string>({
     maxSize: MOST_ISSUED,
     sizeCalculation: (spelling, key) => spelling.length + key.length + 32,
   });
+  /** The origins from which an address has been withheld. With `max`, the cache would allocate all its room at once. */
+  private readonly sources = new LRUCache<string, true>({ maxSize: MOST_SOURCES, sizeCalculation: () => 1 });
 
   constructor({ placeholder = DEFAULT_PLACEHOLDER }: RedactOptions = {}) {
     this.placeholder = placeholder;
-    const whole = copyOf(placeholder);
-    const inUrls = [whole, encodeURI(whole), encodeURIComponent(whole), whole.replace(/[^!-~]+/g, encodeURI)];
-    const ours = inUrls.map(escapeRegExp).join('|');
+    const text = copyOf(placeholder);
+    const inForm = String(new URLSearchParams({ '': text })).slice(1);
+    const inUrls = [encodeURI(text), encodeURIComponent(text), text.replace(/[^!-~]+/g, encodeURI), inForm];
+    this.placeholders = [...new Set([text, ...inUrls, JSON.stringify(text).slice(1, -1)])];
+    const ours = this.placeholders.map(escapeRegExp).join('|');
     this.pattern = new RegExp(`(?:${ours})(-[\\da-f]{${PSEUDONYM_DIGITS}})(-\\d+)?`, 'g');
   }
 
-  /** For a gate with no `pseudonymKey`. Each spelling gets its own stand-in, since each makes another URL. */
-  pseudonymFor(spelling: string): string {
-    return pseudonym(this.placeholder, this.randomKey, spelling);
+  /** Takes note of the stand-ins in the body of `page`. One that is in no link may go back to the page's own origin. */
+  issuerFor(page: URL): Issuer {
+    return {
+      pseudonymFor: (spelling) => pseudonym(this.placeholder, this.randomKey, spelling),
+      remember: (standIn, spelling, before) => {
+        const end = standIn.slice(this.placeholder.length);
+        const origin = before === null ? page.origin : originOfLink(before, page);
+        const key = copyOf(`${origin} ${end}`);
+        const inUrl = copyOf(spelling).replace(before === null ? /.+/s : /[^!-~]+/g, encodeURIComponent);
+        if (before !== null) this.spellings.set(copyOf(`${origin} ${lastNameIn(before)}${end}`), inUrl);
+        if (before === null || !this.spellings.has(key)) this.spellings.set(key, inUrl);
+      },
+    };
   }
 
-  /** `before` is the part of the link before the address, or null for an address that is in no link. */
-  remember(standIn: string, spelling: string, before: string | null): void {
-    const key = copyOf(standIn.slice(this.placeholder.length));
-    const inUrl = copyOf(spelling).replace(before === null ? /.+/s : /[^!-~]+/g, encodeURIComponent);
-    if (before !== null) this.spellings.set(copyOf(placeAfter(before) + key), inUrl);
-    if (before === null || !this.spellings.has(key)) this.spellings.set(key, inUrl);
-  }
-
-  /** Puts back each address that it knows. `unknown` is the first stand-in that is left, which must not be sent. */
+  /** Puts back each address that may go to the URL's origin. `unknown` is the first stand-in that is left. */
   restore(url: string): { url: string; unknown: string | null } {
     if (this.placeholder === DEFAULT_PLACEHOLDER && !url.includes(DEFAULT_PLACEHOLDER)) return { url, unknown: null };
     const restored = url.replace(this.pattern, (standIn, digits: string, number = '', offset: number) => {
-      const place = placeAfter(url.slice(0, offset));
-      const find = (key: string): string | undefined => this.spellings.get(place + key) ?? this.spellings.get(key);
-      // The number is a key's, or else the site's own.
+      const { origin } = new URL(url);
+      const name = lastNameIn(url.slice(0, offset));
+      const find = (end: string): string | undefined =>
+        this.spellings.get(`${origin} ${name}${end}`) ?? this.spellings.get(`${origin} ${end}`);
+      // A number after the digits is one that the redactor gave to a key, or else it is the site's own text.
       return find(digits + number) ?? find(digits)?.concat(number) ?? standIn;
     });
     return { url: restored, unknown: DEFAULT_FORMS.exec(restored)?.[0] ?? null };
   }
-}
 
-const DEFAULT_FORMS = new RegExp(`${DEFAULT_PLACEHOLDER}(?:-[\\da-f]{${PSEUDONYM_DIGITS}})?`);
+  noteWithheldFrom(origin: string): void {
+    // An empty placeholder leaves nothing to look for.
+    if (this.placeholder) this.sources.set(origin, true);
+  }
+
+  hasWithheldFrom(origin: string): boolean {
+    return this.sources.get(origin) === true;
+  }
+}

@@ -7,7 +7,8 @@ import { collect, decode, hashResponse, limitSize } from './steps/body.js';
 import { obeyPage } from './steps/obey-page.js';
 import { record } from './steps/record.js';
 import { redact } from './steps/redact.js';
-import { identify, limitTime, restoreAddresses, sign } from './steps/request.js';
+import { identify, limitTime, sign } from './steps/request.js';
+import { refuseStandInUploads, restoreAddresses } from './steps/stand-ins.js';
 
 /** Outermost first: a request passes them from left to right, and its response comes back the other way. */
 const stepsWith = (archive: ArchiveSteps): readonly Step[] => [
@@ -20,6 +21,7 @@ const stepsWith = (archive: ArchiveSteps): readonly Step[] => [
   limitSize,
   decode,
   collect,
+  refuseStandInUploads,
   admit,
   limitTime,
   identify,

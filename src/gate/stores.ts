@@ -1,5 +1,5 @@
+import { HOOKS } from '../support/shared-symbols.js';
 import type { ArchiveHandle, ArchiveWriter, Replay, ReplayOrder, RunCommand } from './archive.js';
-import { HOOKS } from './archive.js';
 import type { ArchiveSteps, Stores } from './exchange.js';
 import type { GateOptions } from './options.js';
 import type { Places } from './places.js';

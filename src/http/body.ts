@@ -5,7 +5,7 @@ import { onAbort, yieldToLoop } from '../support/async.js';
 import { EMPTY, joined, readUpTo } from '../support/bytes.js';
 import type { Body, BodyStream } from './message.js';
 
-/** A promise is rare, and one for every chunk of every page would show in the speed. */
+/** The redactor gives a promise only for work that takes a while, and the gate times only that work. */
 export type Filtered = Uint8Array | Promise<Uint8Array>;
 
 /** Sees a body chunk by chunk, and gives what is to pass on. It may fail the body by throwing. */
@@ -14,7 +14,7 @@ export interface BodyFilter {
   /** Takes the last chunk with it, if that is at hand. */
   end(chunk: Uint8Array): Filtered;
   /** Called when a stream is over, however it ended. */
-  destroy?(): void;
+  destroy?(error: Error | null): void;
 }
 
 export function toStream(body: Body): Readable {
@@ -29,7 +29,8 @@ export function pipeThrough(source: Readable, ...streams: Duplex[]): Readable {
 
 const LARGEST_CHUNK = 256 * 1024;
 
-function filterStream(filter: BodyFilter): Transform {
+/** The filtered stream is `complete` once the filter has given its last bytes. */
+export function filterStream(source: Readable, filter: BodyFilter): BodyStream {
   const pass = (step: () => Filtered, done: TransformCallback): void => {
     const push = (bytes: Uint8Array): void => {
       // A document comes out all at once, and whoever hashes it must be able to pause.
@@ -46,20 +47,27 @@ function filterStream(filter: BodyFilter): Transform {
     if (output instanceof Promise) output.then(push, done);
     else push(output);
   };
-  const stream = new Transform({
+  const stream: Transform & BodyStream = new Transform({
     transform: (chunk: Uint8Array, _encoding, done) => pass(() => filter.write(chunk), done),
-    flush: (done) => pass(() => filter.end(EMPTY), done),
+    flush: (done) =>
+      pass(
+        () => filter.end(EMPTY),
+        (error) => {
+          stream.complete = !error;
+          done(error);
+        },
+      ),
     destroy: (error, done) => {
-      filter.destroy?.();
+      filter.destroy?.(error);
       done(error);
     },
   });
-  return stream;
+  return pipeThrough(source, stream);
 }
 
 /** A body that is all at hand passes in one call, since streams cost a small page more than its redaction. */
 export function filterBody(body: Body, filter: BodyFilter): Body | Promise<Body> {
-  return body instanceof Uint8Array ? filter.end(body) : pipeThrough(body, filterStream(filter));
+  return body instanceof Uint8Array ? filter.end(body) : filterStream(body, filter);
 }
 
 /** A filter that changes nothing. */
@@ -124,7 +132,7 @@ export function whenOver(body: Body | null, listener: () => void): void {
 }
 
 /** A body that broke off while it was held. The caller first gets what came before, as it would without the gate. */
-export function brokenStream(chunks: readonly Uint8Array[], error: Error | null): Readable {
+function brokenStream(chunks: readonly Uint8Array[], error: Error | null): Readable {
   async function* replay(): AsyncIterable<Uint8Array> {
     yield* chunks;
     await yieldToLoop();

@@ -1,7 +1,6 @@
 import { Duplex, type Transform } from 'node:stream';
 import zlib from 'node:zlib';
 import { asBuffer, isCharset } from '../support/bytes.js';
-import { printable } from '../support/text.js';
 import { pipeThrough, toStream } from './body.js';
 import type { Body, HeaderMap } from './message.js';
 import { withoutHeaders } from './message.js';
@@ -14,14 +13,6 @@ const MOST_BYTES_IN_ONE_STEP = 2 * 1024 * 1024;
 /** What servers put in this header that leaves the bytes as they are: a transfer label or a media type. */
 const NO_CODING =
   /^(?:|identity|none|null|plain|text|raw|binary|[78]bit|(?:aws-)?chunked|(?:text|application|image)\/.*|charset=.*)$/;
-
-export class UndecodableBody extends TypeError {
-  readonly code = 'ERR_UNDECODABLE_BODY';
-
-  constructor(headers: HeaderMap) {
-    super(`Cannot decode a body with Content-Encoding "${printable(String(headers['content-encoding']))}"`);
-  }
-}
 
 interface Codec {
   whole(bytes: Uint8Array, options: zlib.ZlibOptions): Buffer;

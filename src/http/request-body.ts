@@ -2,7 +2,8 @@ import { createHash, type Hash } from 'node:crypto';
 import { PassThrough, Stream } from 'node:stream';
 import { type GateRequest, headerNamed } from './message.js';
 
-// A request's body is never kept. Its hash tells one POST to a URL from another.
+// Reads a request's body in any form that a client may give it. An archive keeps only its hash, which tells one POST to
+// a URL from another.
 
 type Chunk = string | Uint8Array;
 type BodyChunks = Iterable<Chunk> | AsyncIterable<Chunk>;
@@ -43,7 +44,7 @@ async function* fieldsOf(form: FormData): AsyncIterable<Chunk> {
   }
 }
 
-/** The chunks of a body that can be read twice, or null. Tags also know another copy of undici's classes. */
+/** The chunks of a body that can be read twice, or null. It goes by tags, as `instanceof` would miss undici's classes. */
 function contentOf(body: unknown): BodyChunks | null {
   if (body === undefined || body === null) return [];
   if (typeof body === 'string') return [body];
@@ -73,23 +74,40 @@ export async function hashBody(request: GateRequest): Promise<string | null> {
   return hash.end();
 }
 
-/** The body to send, which is hashed as it leaves. `onEnd` is not called if it is sent only in part. */
-export async function watchBody(request: GateRequest, onEnd: (sha256: string | null) => void): Promise<unknown> {
-  const { body } = request;
-  const hash = new BodyHash(request);
-  if (contentOf(body)) {
-    onEnd(await hashBody(request));
+/**
+ * Shows `onChunk` each chunk before the transport sees it, and gives the body to send. One that can be read twice is
+ * read now, and a stream as it is sent. `onEnd` is not called for a body that is sent only in part.
+ */
+export async function tapBody(
+  body: unknown,
+  onChunk: (chunk: Chunk) => void,
+  onEnd = (): void => {},
+): Promise<unknown> {
+  const content = contentOf(body);
+  if (content) {
+    for await (const chunk of content) onChunk(chunk);
+    onEnd();
   } else if (body instanceof Stream) {
     // Unlike `on`, this does not start the flow, so the transport still gets its own stream with nothing missing.
-    body.prependListener('data', (chunk) => hash.update(chunk)).once('end', () => onEnd(hash.end()));
+    body.prependListener('data', onChunk).once('end', onEnd);
   } else if (isChunks(body)) {
     return (async function* () {
       for await (const chunk of body) {
-        hash.update(chunk);
+        onChunk(chunk);
         yield chunk;
       }
-      onEnd(hash.end());
+      onEnd();
     })();
   }
   return body;
+}
+
+/** The body to send, which is hashed as it leaves. */
+export function watchBody(request: GateRequest, onEnd: (sha256: string) => void): Promise<unknown> {
+  const hash = new BodyHash(request);
+  return tapBody(
+    request.body,
+    (chunk) => hash.update(chunk),
+    () => onEnd(hash.end()),
+  );
 }

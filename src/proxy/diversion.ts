@@ -24,12 +24,6 @@ export const DIVERSION_VARIABLE = 'GATED_FETCH_RUN';
 /** A header of CONNECT that asks for no reply, so that all that comes back belongs to the tunnel. */
 export const NO_REPLY = 'gated-fetch-no-reply';
 
-/**
- * On `globalThis`, once the process has its gate. The ESM and the CommonJS copy of `register` may both be
- * loaded, one by NODE_OPTIONS and one by the command line, and under `run` neither has anything to do.
- */
-export const REGISTERED: unique symbol = Symbol.for('gated-fetch.registered');
-
 /** Reads `HOST` or `HOST:PORT`. Null if it is neither. */
 export function parseDirectHost(entry: string): DirectHost | null {
   if (isIPv6(entry)) return { host: entry, port: null };

@@ -7,8 +7,9 @@ import { syncBuiltinESMExports } from 'node:module';
 import net, { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
+import { REGISTERED } from '../support/shared-symbols.js';
 import { authorityOf, unbracketed } from '../support/url.js';
-import { DIVERSION_VARIABLE, type Diversion, findDirect, NO_REPLY, REGISTERED } from './diversion.js';
+import { DIVERSION_VARIABLE, type Diversion, findDirect, NO_REPLY } from './diversion.js';
 
 // NODE_OPTIONS makes every Node process of a run load this first. It sends the process's HTTP connections to the proxy.
 // Few of Node's clients obey the proxy variables, but all of them connect through a few functions, which are replaced

@@ -160,3 +160,15 @@ test("a Unix socket's robots.txt counts for that socket alone", async () => {
   expect(await get('open', '')).toBe('ok');
   expect((await refusalOf(get('closed', ROBOTS))).reason).toBe('disallowed');
 });
+
+test('a download that verbatim names stays so through the redirects that the library follows, once', async () => {
+  const cdn = await startSite({ '/blob': 'ada@example.org' });
+  const hub = await startSite({ '/file': redirect('/on'), '/on': redirect(cdn.url('/blob')) });
+  const agents = gateAgents(openGate({ verbatim: [hub.url('/file')] }));
+  const get = async (url) => {
+    const response = await responseTo(send(agents, url));
+    const body = await text(response);
+    return response.headers.location ? get(new URL(response.headers.location, url).href) : body;
+  };
+  expect([await get(hub.url('/file')), await get(cdn.url('/blob'))]).toEqual(['ada@example.org', 'email-withheld']);
+});

@@ -5,7 +5,7 @@ import { ENV, NODE_CLIENTS, TAKE_AGENTS, testScenario } from './programs/scenari
 describe('under register/all', () => {
   testScenario(NODE_CLIENTS, async ([, ...args]) => {
     const result = await runNode(['--import', 'gated-fetch/register/all', ...args], { env: ENV });
-    expect([result.code, result.stderr]).toEqual([0, '']);
+    expect([result.code, result.stderr.replace(/^gated-fetch\/register: Not fetched .*\n/gm, '')]).toEqual([0, '']);
     expect(result.stdout.match(/Not fetched \S+private/g), result.stdout).toHaveLength(2);
     return result;
   });

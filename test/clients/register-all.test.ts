@@ -45,7 +45,10 @@ test.each([
     }`,
     preload,
   );
-  expect([stdout, stderr]).toEqual(['email-withheld\n'.repeat(5) + 'ERR_NOT_FETCHED\n'.repeat(5), '']);
+  expect([stdout, stderr]).toEqual([
+    'email-withheld\n'.repeat(5) + 'ERR_NOT_FETCHED\n'.repeat(5),
+    expect.stringMatching(/^(?:gated-fetch\/register: Not fetched .*\n)+$/),
+  ]);
   expect(site.paths()).toEqual(['/robots.txt', ...Array(5).fill('/page')]);
 });
 

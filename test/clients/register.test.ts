@@ -18,6 +18,9 @@ const PRELUDE = `const show = (request) => request
   .then((response) => (response.text ? response : response.body).text(), (error) => (error.cause ?? error).code)
   .then(console.log);`;
 
+const printed = (site, more = '') =>
+  `gated-fetch/register: Not fetched ${site.url('/private')}: "Disallow: /private" (robots.txt line 2, group *)${more}\n`;
+
 async function runRegistered(source, env = {}, flags = ['--import', 'gated-fetch/register']) {
   const program = ['--input-type=module', '--eval', PRELUDE + source];
   const result = await runNode([...flags, ...program], { env: { GATED_FETCH_MIN_DELAY: '1', ...env } });
@@ -37,7 +40,9 @@ describe.each(UNDICI_PACKAGES)('a program that uses %s', (name) => {
       await show(undici.request('${unused.url('/private')}'));
       await show(fetch('${unused.url('/b')}'));
       await undici.getGlobalDispatcher().close();`);
-    expect([lines, stderr]).toEqual([[REDACTED, ...Array(3).fill('ERR_NOT_FETCHED'), REDACTED], '']);
+    expect(lines).toEqual([REDACTED, ...Array(3).fill('ERR_NOT_FETCHED'), REDACTED]);
+    // Only each host's first refusal is printed.
+    expect(stderr).toBe(printed(site, `; redirected from ${site.url('/moved')}`) + printed(unused));
     expect([site.paths(), behind.paths(), unused.paths()]).toEqual([
       ['/robots.txt', '/a', '/moved', '/moved'],
       ['/robots.txt', '/b'],
@@ -53,7 +58,10 @@ test("gates node:http and a program's own dispatchers too", async () => {
     await show(fetch('${site.url('/moved')}', { dispatcher: new Agent() }));
     await show(request('${site.url('/private')}', { dispatcher: new Agent() }));
     http.get('${site.url('/private')}').on('error', (error) => console.log(error.code));`);
-  expect([lines, stderr]).toEqual([Array(3).fill('ERR_NOT_FETCHED'), '']);
+  expect([lines, stderr]).toEqual([
+    Array(3).fill('ERR_NOT_FETCHED'),
+    printed(site, `; redirected from ${site.url('/moved')}`),
+  ]);
   expect(site.paths()).toEqual(['/robots.txt', '/moved']);
 });
 
@@ -98,7 +106,7 @@ test.each(['--import', '--require'])('keeps an archive and shares a cache, by %s
     console.log(await both[1]);`;
   for (const _run of [1, 2]) {
     const { lines, stderr } = await runRegistered(source, env, [flag, 'gated-fetch/register']);
-    expect([lines, stderr]).toEqual([[REDACTED, 'ERR_NOT_FETCHED'], '']);
+    expect([lines, stderr]).toEqual([[REDACTED, 'ERR_NOT_FETCHED'], expect.stringMatching(/^.*: Not fetched .*\n$/)]);
   }
   expect(site.received.map(({ path, body }) => `${path} ${body}`)).toEqual(['/robots.txt ', '/a first', '/a first']);
   const rows = parse(readFileSync(join(folder, 'archive/fetchlog.csv')), { columns: true, bom: true });

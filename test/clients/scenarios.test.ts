@@ -145,7 +145,7 @@ const SCENARIOS = {
     }
     expect((await send(site.url('/large'))).text === `${REDACTED}\n`.repeat(10_000)).toBe(true);
     expect(await send(site.url('/200'), { method: 'HEAD' })).toEqual({ status: 200, text: '' });
-    await expect(send(site.url('/odd'))).rejects.toMatchObject({ code: 'ERR_UNDECODABLE_BODY' });
+    await expect(send(site.url('/odd'))).rejects.toMatchObject({ code: 'ERR_UNDECODABLE_BODY', url: site.url('/odd') });
   },
 
   'aborts while waiting for robots.txt, for a turn and for the server': async (open) => {
@@ -196,7 +196,7 @@ const SCENARIOS = {
     const { send } = await open({ maxBodyBytes: 1000 });
     expect((await send(site.url('/fits'))).text).toHaveLength(1000);
     for (const path of ['/small', '/large'])
-      await expect(send(site.url(path))).rejects.toMatchObject({ code: 'ERR_BODY_TOO_LARGE' });
+      await expect(send(site.url(path))).rejects.toMatchObject({ code: 'ERR_BODY_TOO_LARGE', url: site.url(path) });
   },
 
   'timeoutMs, for the head and the body but not the queue': async (open) => {
@@ -248,13 +248,42 @@ const SCENARIOS = {
       expect(text).not.toContain('example.org');
       ({ next } = JSON.parse(text));
     }
-    await expect(send(site.url(next))).rejects.toMatchObject(refusal({ reason: 'disallowed' }));
+    await expect(send(site.url(next))).rejects.toMatchObject(refusal({ reason: 'disallowed', url: site.url(next) }));
+    const other = await startSite();
+    await expect(send(other.url('/save'), { query: { url: site.url(next) } })).rejects.toMatchObject(
+      refusal({ reason: 'withheld-address' }),
+    );
+    expect(other.paths()).toEqual([]);
     for (const standIn of ['email-withheld', 'email-withheld-0123456789abcdef']) {
       await expect(send(site.url(`/users?after=${standIn}`))).rejects.toMatchObject(
         refusal({ reason: 'withheld-address' }),
       );
     }
     expect(site.paths()).toEqual(['/robots.txt', ...chain]);
+  },
+
+  'a stand-in in a body, which only the site that it came from is spared': async (open) => {
+    const [site, other] = [await startSite({ '/issue': PAGE }), await startSite()];
+    const { send } = await open();
+    const patch = (to, body) => send(to.url('/edit'), { method: 'PATCH', body });
+    const { text } = await send(site.url('/issue'));
+    await expect(patch(site, `${text}!`)).rejects.toMatchObject(
+      refusal({ reason: 'withheld-address', message: expect.stringContaining('verbatim') }),
+    );
+    await Promise.all([patch(site, 'Closed'), patch(other, text)]);
+    const bodiesAt = ({ pageRequests }) => pageRequests().map(({ body }) => String(body));
+    expect([bodiesAt(site), bodiesAt(other)]).toEqual([['', 'Closed'], [REDACTED]]);
+  },
+
+  'a download that cannot be redacted, from a hub that redirects': async (open) => {
+    const cdn = await startSite({ '/blob': reply(200, '%PDF-1.7\nwren@example.org'), '/page': PAGE });
+    const hub = await startSite({ '/file': redirect('/on'), '/on': redirect(cdn.url('/blob?expires=1')) });
+    const error = await (await open()).send(hub.url('/file?v=1')).catch((caught) => caught);
+    expect(error).toMatchObject({ code: 'ERR_CANNOT_REDACT', url: cdn.url('/blob?expires=1') });
+    const [, place] = /add (\S+) to `verbatim`/.exec(error.message);
+    const { send } = await open({ verbatim: [place] });
+    expect([place, (await send(hub.url('/file?v=1'))).text]).toEqual([hub.url('/file'), '%PDF-1.7\nwren@example.org']);
+    expect((await send(cdn.url('/page'))).text).toBe(REDACTED);
   },
 
   'a Retry-After that is too long to wait out': async (open) => {

@@ -1,12 +1,13 @@
 import { once } from 'node:events';
 import http from 'node:http';
+import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { Agent } from 'undici';
-import { expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { openArchive } from '../../src/archive/index.js';
 import { gateAgents } from '../../src/clients/http/index.js';
 import { gateDispatcher } from '../../src/clients/undici/index.js';
-import { openGate, refusalOf } from '../support/gate.js';
+import { openGate, recordingGate, refusalOf } from '../support/gate.js';
 import { makeFolder, runCli } from '../support/process.js';
 import { startSite } from '../support/site.js';
 
@@ -58,7 +59,8 @@ test("another gate's stand-in is refused, and the response shows the URL that wa
   const [site, gate] = [await startPagedSite(), openGate()];
   const next = site.url((await byGate(gate)(site.url('/users'))).next);
   expect((await refusalOf(openGate().fetch(next))).reason).toBe('withheld-address');
-  expect([(await gate.check(next)).allowed, (await gate.fetch(next)).url]).toEqual([true, next]);
+  expect(await gate.check(next)).toMatchObject({ allowed: true, url: next });
+  expect((await gate.fetch(next)).url).toBe(next);
 });
 
 test("an exempt origin, which may be the collector's own store, gets the stand-in and not the address", async () => {
@@ -104,3 +106,51 @@ test.each([{}, { pseudonymKey: 'a key of the study' }])(
     expect(pathsOf(site)).toEqual([...CHAIN, ...CHAIN]);
   },
 );
+
+describe('a body with a stand-in, sent to the site that it came from', () => {
+  async function readIssue(options = {}) {
+    const site = await startSite({ '/issue': 'Ask ann@example.org' });
+    const { gate, records } = recordingGate(options);
+    const issue = await (await gate.fetch(site.url('/issue'))).text();
+    const patch = (body) => gate.fetch(site.url('/issue'), { method: 'PATCH', body, duplex: 'half' });
+    return { site, gate, records, issue, patch };
+  }
+
+  function formWith(value) {
+    const form = new FormData();
+    form.append('body', value);
+    return form;
+  }
+
+  test.each([
+    ['bytes', (issue) => Buffer.from(issue)],
+    ['a Blob', (issue) => new Blob([issue])],
+    ['a query', (issue) => new URLSearchParams({ issue })],
+    ['JSON', (issue) => JSON.stringify({ issue })],
+    ['a file in a form', (issue) => formWith(new Blob([issue]))],
+  ])('is refused and recorded as %s', async (_name, bodyOf) => {
+    for (const redact of [{}, { pseudonymKey: 'a key of the study' }, { placeholder: '["no one"]' }]) {
+      const { site, records, issue, patch } = await readIssue({ redact });
+      expect((await refusalOf(patch(bodyOf(issue)))).reason).toBe('withheld-address');
+      expect([site.pageRequests().length, records.at(-1).kind]).toEqual([1, 'refusal']);
+    }
+  });
+
+  test('never arrives whole as a stream, however that is cut', async () => {
+    const { site, gate, issue, patch } = await readIssue();
+    const whole = [];
+    site.server.on('request', (request) => request.on('end', () => whole.push(request.method)));
+    const chunks = ['x'.repeat(400_000), ...issue].map((chunk) => Buffer.from(chunk));
+    const byAgent = (parts) => {
+      const headers = { 'content-length': Buffer.concat(parts).length };
+      const request = http.request(site.url('/issue'), { agent: gateAgents(gate).http, method: 'PATCH', headers });
+      return once(Readable.from(parts).pipe(request), 'response');
+    };
+    await refusalOf(byAgent(chunks.slice(1)));
+    expect(site.pageRequests()).toHaveLength(1);
+    for (const sending of [() => patch(Readable.from(chunks)), () => byAgent(chunks)])
+      expect((await refusalOf(sending())).reason).toBe('withheld-address');
+    await byAgent(chunks.slice(0, -1));
+    expect([whole, site.received.at(-1).body.length]).toEqual([['PATCH'], 400_000 + issue.length - 1]);
+  });
+});

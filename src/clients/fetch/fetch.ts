@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
+import { withPlace } from '../../gate/body-errors.js';
 import type { Client } from '../../gate/exchange.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import { readBody, streamOf } from '../../http/body.js';
-import type { GateResponse, ResponseHead } from '../../http/message.js';
+import type { GateRequest, GateResponse, ResponseHead } from '../../http/message.js';
 import { MOST_REDIRECTS } from '../../http/redirects.js';
 import { CannotRedact } from '../../redact/work.js';
 import { type Deadline, forwardAbort } from '../../support/async.js';
@@ -31,11 +32,13 @@ function matchesIntegrity(bytes: Uint8Array, metadata: string): boolean {
 }
 
 /** Reads the whole body, and checks the bytes that the caller will get. */
-async function checkIntegrity(response: GateResponse, metadata: string): Promise<void> {
+async function checkIntegrity(response: GateResponse, metadata: string, sent: GateRequest): Promise<void> {
   if (response.body === null) throw new Error('integrity needs a body to check');
   response.body = await readBody(response.body, Infinity);
   if (matchesIntegrity(response.body, metadata)) return;
-  if (response.redaction?.withheld) throw new CannotRedact('without its addresses it would not match its `integrity`');
+  if (response.redaction?.withheld) {
+    throw withPlace(new CannotRedact('without its addresses it would not match its `integrity`'), sent);
+  }
   throw new Error('integrity mismatch');
 }
 
@@ -58,12 +61,13 @@ async function follow(
   client: Client,
   isMock: boolean,
 ): Promise<[GateResponse, Provenance]> {
-  const { redirect = 'follow' } = call.request ?? {};
+  const { redirect = 'follow', integrity } = call.request ?? {};
   let hop = await firstHop(call);
   let redirects: readonly string[] = [];
   let type: Provenance['type'] = 'basic';
   for (let misdirected = false; ; ) {
-    const response = await keeper.send(requestFor(hop, call, redirects, isMock), client);
+    const request = requestFor(hop, call, redirects, isMock);
+    const response = await keeper.send(request, client);
     const { status } = response;
     if (status === PROXY_AUTHENTICATION_REQUIRED) throw new Error('proxy authentication required');
     if (redirect === 'error' && REDIRECT_STATUSES.has(status)) throw new Error('unexpected redirect');
@@ -76,6 +80,7 @@ async function follow(
       hop = nextHop(hop, response, call);
       if (hop.url.origin !== call.url.origin) type = 'cors';
     } else {
+      if (integrity) await checkIntegrity(response, integrity, request);
       return [response, { url: wireUrl(hop.url), redirected: redirects.length > 0, type }];
     }
   }
@@ -113,7 +118,6 @@ export function createFetch(keeper: Gatekeeper, defaultDispatcher: DefaultDispat
     const stopListening = forwardAbort(signal, controller);
     try {
       const [response, provenance] = await follow(keeper, call, client, network.isMockActive === true);
-      if (request?.integrity) await checkIntegrity(response, request.integrity);
       const stream = streamOf(response.body);
       if (stream) stream.on('error', () => {}).once('close', stopListening);
       else stopListening();

@@ -22,6 +22,7 @@ import type { Dispatch, Dispatcher } from '../../transports/protocol.js';
 import { type Addressing, byUrl, sideTransport, undiciTransport } from '../../transports/undici.js';
 import { sendWithHost } from '../virtual-host.js';
 import { isWebSocket, relay } from './server.js';
+import { leaveVerbatimTrail, takeVerbatimTrail } from './verbatim-trails.js';
 
 // Takes a request that a server of ours has received through the gate, and answers it as a proxy would.
 
@@ -248,6 +249,7 @@ export async function forward(
   if (incoming.socket.destroyed) giveUp();
 
   const request: GateRequest = { url, method: incoming.method as string, headers: requestHeaders(incoming) };
+  request.redirects = takeVerbatimTrail(keeper, url);
   if (host !== undefined) request.headers.host = host;
   const verbatim: Client['verbatim'] = (head) => isVerbatim(url, incoming.headers, head);
   const client: Client = { ...wayOut, controller, verbatim };
@@ -259,6 +261,7 @@ export async function forward(
 
   try {
     const response = await sendWithHost(keeper, request, client, host);
+    leaveVerbatimTrail(keeper, request, response);
     const sending = respond(incoming, outgoing, response);
     answered = true;
     return { error: await sending, withheld: response.redaction?.withheld };

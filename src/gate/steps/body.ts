@@ -1,9 +1,10 @@
 import { Digest, filterBody, hold, observer, streamOf } from '../../http/body.js';
 import { codingsOf, decodeBody } from '../../http/encoding.js';
-import type { GateResponse } from '../../http/message.js';
-import { firstHeader, hasBody, withoutStale } from '../../http/message.js';
+import type { GateRequest, GateResponse } from '../../http/message.js';
+import { firstHeader, hasBody, statedLength, withoutStale } from '../../http/message.js';
 import { mayBeHtml } from '../../redact/media-type.js';
 import { afterReadySockets } from '../../support/async.js';
+import { bodyTooLarge } from '../body-errors.js';
 import type { Step } from '../exchange.js';
 
 // The steps that make a response's body fit to be read: gathered, decoded, bounded and hashed.
@@ -70,29 +71,21 @@ export const hashResponse: Step = ({ gate, trace }, next) => {
   });
 };
 
-class BodyTooLarge extends Error {
-  readonly code = 'ERR_BODY_TOO_LARGE';
-
-  constructor(limit: number) {
-    super(`the body is larger than ${limit} bytes (maxBodyBytes, --max-size)`);
-  }
-}
-
-async function withinLimit(response: GateResponse, limit: number): Promise<GateResponse> {
+async function withinLimit(request: GateRequest, response: GateResponse, limit: number): Promise<GateResponse> {
   if (response.body === null) return response;
-  if (Number(firstHeader(response.headers, 'content-length')) > limit) throw new BodyTooLarge(limit);
+  if ((statedLength(response.headers) ?? 0) > limit) throw bodyTooLarge(request, limit);
   let size = 0;
   const count = (chunk: Uint8Array): void => {
     size += chunk.length;
-    if (size > limit) throw new BodyTooLarge(limit);
+    if (size > limit) throw bodyTooLarge(request, limit);
   };
   response.body = await filterBody(response.body, observer(count));
   return response;
 }
 
 /** Fails a decoded body that is larger than `maxBodyBytes`. Side files have limits of their own. */
-export const limitSize: Step = ({ client, gate }, next) => {
+export const limitSize: Step = ({ request, client, gate }, next) => {
   const { maxBodyBytes } = gate.settings;
   if (maxBodyBytes === Infinity || client.kind === 'side-file') return next();
-  return next().then((response) => withinLimit(response, maxBodyBytes));
+  return next().then((response) => withinLimit(request, response, maxBodyBytes));
 };

@@ -1,15 +1,14 @@
-import { finished } from 'node:stream';
-import { filterBody, streamOf, toStream } from '../../http/body.js';
-import { codingsOf, UndecodableBody } from '../../http/encoding.js';
-import type { BodyStream, GateResponse } from '../../http/message.js';
+import { filterStream, hold, streamOf, toStream } from '../../http/body.js';
+import { codingsOf } from '../../http/encoding.js';
+import type { Body, BodyStream, GateResponse } from '../../http/message.js';
 import { firstHeader, withoutHeaders, withoutStale } from '../../http/message.js';
 import { isRedirect } from '../../http/redirects.js';
 import { mayBeHtml, readContentType } from '../../redact/media-type.js';
 import type { Tag, TagReader } from '../../signals/tags.js';
 import { yieldToLoop } from '../../support/async.js';
 import { EMPTY } from '../../support/bytes.js';
-import { wireUrl } from '../../support/url.js';
 import { loadSignals } from '../authorize.js';
+import { askedUrl, undecodableBody } from '../body-errors.js';
 import { BodyWithheld } from '../errors.js';
 import type { Exchange, Step } from '../exchange.js';
 import { holdsSignals } from '../files/side-file.js';
@@ -25,35 +24,32 @@ const SLICE_BYTES = 256 * 1024;
 /** Throws `BodyWithheld` if the page is reserved. With `isEarly`, more tags may come before any byte passes. */
 type Judge = (tags: readonly Tag[], isEarly?: boolean) => void;
 
-/** Resolves with a stream of the whole body, once the page has been judged or the limit is reached. */
-function holdWhileReading(source: BodyStream, reader: TagReader, judge: Judge): Promise<BodyStream> {
-  return new Promise((resolve, reject) => {
-    let held: Uint8Array[] | null = [];
-    let size = 0;
-    const pass = async (chunk: Uint8Array, isLast: boolean): Promise<Uint8Array> => {
-      const tagsBefore = reader.tags.length;
-      for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
-        const slice = chunk.subarray(at, at + SLICE_BYTES);
-        reader.write(slice);
-        size += slice.length;
-        if (reader.isHtml && size % SLICE_BYTES < slice.length) await yieldToLoop();
-      }
-      if (reader.tags.length > tagsBefore) judge(reader.tags, held !== null);
-      if (held === null) return chunk;
-      held.push(chunk);
-      if (reader.isHtml && size < MOST_HELD_BYTES && !isLast) return EMPTY;
-      judge(reader.tags);
-      const bytes = Buffer.concat(held);
-      held = null;
-      resolve(body);
-      return bytes;
-    };
-    const body = filterBody(source, {
-      write: (chunk) => pass(chunk, false),
-      end: (chunk) => pass(chunk, true),
-    }) as BodyStream;
-    finished(body, reject);
-  });
+/** Holds a page until all its tags are read or the limit is reached, and judges it. Later tags are judged as they pass. */
+async function holdWhileReading(source: BodyStream, reader: TagReader, judge: Judge): Promise<Body> {
+  let isHeld = true;
+  let size = 0;
+  const read = async (chunk: Uint8Array): Promise<Uint8Array> => {
+    const tagsBefore = reader.tags.length;
+    for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
+      const slice = chunk.subarray(at, at + SLICE_BYTES);
+      reader.write(slice);
+      size += slice.length;
+      if (reader.isHtml && size % SLICE_BYTES < slice.length) await yieldToLoop();
+    }
+    if (reader.tags.length > tagsBefore) judge(reader.tags, isHeld);
+    return chunk;
+  };
+  const stream = filterStream(source, { write: read, end: read });
+  const body = await hold(stream, (bytes) => bytes >= MOST_HELD_BYTES || !reader.isHtml);
+  if (stream.errored) throw stream.errored;
+  isHeld = false;
+  try {
+    judge(reader.tags);
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
+  return body;
 }
 
 /** A side file is read whatever the uses. Nothing judges it, so only those that hold signals are kept. */
@@ -79,7 +75,7 @@ async function obey(exchange: Exchange, response: GateResponse): Promise<GateRes
     const page = { url, tags, headers: isEarly ? withoutHeaders(headerLines, /^tdm-reservation$/) : headerLines };
     const { keep, reservation } = judgePage(page, authorization.statements, gate.settings);
     trace.page = { keep, notKept: reservation || keep?.allowed === false ? 'reserved' : null };
-    if (reservation) throw new BodyWithheld({ url: wireUrl(url), status, ...reservation });
+    if (reservation) throw new BodyWithheld({ url: askedUrl(request), status, ...reservation });
   };
 
   const contentType = firstHeader(headers, 'content-type');
@@ -88,7 +84,7 @@ async function obey(exchange: Exchange, response: GateResponse): Promise<GateRes
       judge([]);
     } else if (headers['content-encoding'] !== undefined && !codingsOf(headers)) {
       // The tags of a page that we cannot decode could say anything.
-      throw new UndecodableBody(headers);
+      throw undecodableBody(request, headers);
     } else if (body instanceof Uint8Array && body.length <= SLICE_BYTES) {
       judge(readTags(body, contentType));
     } else {

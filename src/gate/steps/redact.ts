@@ -1,29 +1,19 @@
-import { finished } from 'node:stream';
-import { type BodyFilter, brokenStream, filterBody, streamOf } from '../../http/body.js';
-import { codingsOf, UndecodableBody } from '../../http/encoding.js';
-import type { Body, BodyStream, GateRequest, GateResponse, HeaderMap } from '../../http/message.js';
-import { firstHeader, headerNamed, withoutHeaders, withoutStale } from '../../http/message.js';
+import { type BodyFilter, type Filtered, filterStream, hold, streamOf } from '../../http/body.js';
+import { codingsOf } from '../../http/encoding.js';
+import type { Body, GateRequest, GateResponse, HeaderMap } from '../../http/message.js';
+import { firstHeader, headerNamed, statedLength, withoutHeaders, withoutStale } from '../../http/message.js';
 import { type MediaType, parseMediaType } from '../../redact/media-type.js';
 import type { Redactor } from '../../redact/redactor.js';
 import { CannotRedact } from '../../redact/work.js';
-import { onAbort } from '../../support/async.js';
-import type { Step } from '../exchange.js';
+import { onAbort, unlessAborted } from '../../support/async.js';
+import { cannotResume, undecodableBody, withPlace } from '../body-errors.js';
+import type { Exchange, Step } from '../exchange.js';
 
 // Withholds the addresses in a response's body, and keeps its headers true to what the caller gets.
 
-class CannotResume extends Error {
-  readonly code = 'ERR_CANNOT_RESUME';
-
-  constructor() {
-    super(
-      'This download cannot be resumed, since redaction moves its bytes. Download it from the start, or name its place in `verbatim`',
-    );
-  }
-}
-
 const typeOf = (headers: HeaderMap): MediaType => parseMediaType(firstHeader(headers, 'content-type'));
 
-/** A range with a start and no end asks for the rest of what the caller has redacted. */
+/** `bytes=N-` resumes a download. N counts redacted bytes, so it is the wrong offset in the site's file. */
 function resumes({ headers }: GateRequest): boolean {
   return /^\s*bytes\s*=\s*0*[1-9]\d*\s*-\s*$/i.test(String(headerNamed(headers, 'range')));
 }
@@ -44,13 +34,13 @@ function checkPart(request: GateRequest, response: GateResponse): boolean {
   if (resumes(request)) {
     // A client reads a 416 as "you have it all", but a redacted half can be longer than the site's whole.
     if (status === 416 || decoded || typeOf(headers).kind === 'text' || isDocument(request, response)) {
-      throw new CannotResume();
+      throw cannotResume(request);
     }
     return true;
   }
   const isFromStart = /^\s*bytes\s+0-/i.test(firstHeader(headers, 'content-range') ?? '');
   if (status === 206 && !isFromStart && isDocument(request, response)) {
-    throw new CannotRedact('it is a part of a document, which can only be opened whole');
+    throw withPlace(new CannotRedact('it is a part of a document, which can only be opened whole'), request);
   }
   return false;
 }
@@ -69,43 +59,59 @@ interface Redacted {
   length?: number | undefined;
 }
 
-function filterOf(redactor: Redactor): Required<BodyFilter> {
+/** A download belongs to the origin that was asked for it, as well as to the one that it was redirected to. */
+function noteWithheld({ request, gate }: Exchange): void {
+  for (const hop of [request.url.href, ...(request.redirects ?? [])])
+    gate.settings.issued.noteWithheldFrom(new URL(hop).origin);
+}
+
+/** The redactor as a filter. While it works, the clock of `timeoutMs` runs, and an abort stops it. */
+function filterOf(redactor: Redactor, exchange: Exchange): BodyFilter {
+  const { request, signal, trace } = exchange;
+  const fail = (error: unknown): never => {
+    throw withPlace(error, request);
+  };
+  const pass = (output: Uint8Array): Uint8Array => {
+    if (redactor.withheld > 0) noteWithheld(exchange);
+    return output;
+  };
+  const waitFor = async (work: Promise<Uint8Array>): Promise<Uint8Array> => {
+    const stopClock = trace.deadline?.run();
+    const stopListening = onAbort(signal, () => redactor.destroy(signal.reason));
+    try {
+      return await unlessAborted(work, signal).then(pass, fail);
+    } finally {
+      stopClock?.();
+      stopListening();
+    }
+  };
+  const run = (work: () => Filtered): Filtered => {
+    try {
+      const output = work();
+      return output instanceof Promise ? waitFor(output) : pass(output);
+    } catch (error) {
+      return fail(error);
+    }
+  };
   return {
-    write: (chunk) => redactor.writeFromStream(chunk),
-    end: (chunk) => redactor.end(chunk),
-    destroy: () => redactor.destroy(),
+    write: (chunk) => run(() => redactor.writeFromStream(chunk)),
+    end: (chunk) => run(() => redactor.end(chunk)),
+    destroy: (error) => redactor.destroy(error ?? undefined),
   };
 }
 
-/** Resolves at the redactor's first output, by when it has told the body's format, and has read a document whole. */
-function firstOutput(source: BodyStream, redactor: Redactor): Promise<Redacted> {
-  return new Promise((resolve, reject) => {
-    const filter = filterOf(redactor);
-    const pass = async (chunk: Uint8Array, isLast: boolean): Promise<Uint8Array> => {
-      const output = await (isLast ? filter.end(chunk) : filter.write(chunk));
-      if (output.length > 0 || isLast) resolve({ body, length: isLast ? output.length : undefined });
-      return output;
-    };
-    const body = filterBody(source, {
-      ...filter,
-      write: (chunk) => pass(chunk, false),
-      end: (chunk) => pass(chunk, true),
-    }) as BodyStream;
-    finished(body, (error) => {
-      // The network's failure belongs to the body, as it would if the head had not waited.
-      if (error instanceof CannotRedact) reject(error);
-      else if (error) resolve({ body: brokenStream([], error) });
-    });
-  });
-}
-
-async function redactBody(body: Body, redactor: Redactor, waits: boolean, signal: AbortSignal): Promise<Redacted> {
-  if (!(body instanceof Uint8Array || waits)) return { body: filterBody(body, filterOf(redactor)) as Body };
-  const work = body instanceof Uint8Array ? redactor.end(body) : firstOutput(body, redactor);
-  if (work instanceof Uint8Array) return { body: work, length: work.length };
-  const stopListening = onAbort(signal, () => redactor.destroy(signal.reason));
-  const result = await work.finally(stopListening);
-  return result instanceof Uint8Array ? { body: result, length: result.length } : result;
+/** With `waits`, it resolves at the first output. By then the redactor knows the format, and has read a document whole. */
+async function redactBody(source: Body, filter: BodyFilter, waits: boolean): Promise<Redacted> {
+  if (source instanceof Uint8Array) {
+    const body = await filter.end(source);
+    return { body, length: body.length };
+  }
+  const stream = filterStream(source, filter);
+  if (!waits) return { body: stream };
+  const body = await hold(stream, (bytes) => bytes > 0);
+  // A failure of the network stays in the body, as it would if the head had not waited.
+  if (stream.errored instanceof CannotRedact) throw stream.errored;
+  return { body, length: stream.complete ? stream.readableLength : undefined };
 }
 
 /** The length stays if it still holds, so that progress bars work, and the digests if no byte has changed. */
@@ -119,7 +125,8 @@ function headersFor(headers: HeaderMap, { length }: Redacted, { keepsLength, wit
   return kept;
 }
 
-export const redact: Step = async ({ request, client, gate, signal, trace, exempt, verbatim }, next) => {
+export const redact: Step = async (exchange, next) => {
+  const { request, client, gate, signal, trace, exempt, verbatim } = exchange;
   const response = await next();
   const { headers, body } = response;
   const { createRedactor, issued } = gate.settings;
@@ -129,21 +136,26 @@ export const redact: Step = async ({ request, client, gate, signal, trace, exemp
     return response;
   }
   const isRest = checkPart(request, response);
+  // A copy from an archive was redacted when it was kept.
+  if (response.redaction?.withheld) noteWithheld(exchange);
   if (response.redaction) return response;
   if (body === null) return withoutRanges(request, response);
-  if (headers['content-encoding'] !== undefined && !codingsOf(headers)) throw new UndecodableBody(headers);
+  if (headers['content-encoding'] !== undefined && !codingsOf(headers)) throw undecodableBody(request, headers);
 
   const contentType = firstHeader(headers, 'content-type');
-  const length = Number(firstHeader(headers, 'content-length')) || undefined;
+  const length = statedLength(headers) || undefined;
   // The middle of a binary file may well begin like a line of text, so its first line is given no weight.
-  const redactor = createRedactor(isRest ? SOME_BINARY_TYPE : contentType, { length, issued });
+  const redactor = createRedactor(isRest ? SOME_BINARY_TYPE : contentType, {
+    length,
+    issued: issued.issuerFor(request.url),
+  });
   trace.redactor = redactor;
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.
   const waits = !(body instanceof Uint8Array) && (isRest || (!!length && typeOf(headers).kind !== 'text'));
-  const redacted = await redactBody(body, redactor, waits, signal);
+  const redacted = await redactBody(body, filterOf(redactor, exchange), waits);
   signal.throwIfAborted();
-  if (isRest && !redactor.keepsLength) throw streamOf(body)?.errored ?? new CannotResume();
+  if (isRest && !redactor.keepsLength) throw streamOf(body)?.errored ?? cannotResume(request);
   response.body = redacted.body;
   response.headers = headersFor(headers, redacted, redactor);
   return response;

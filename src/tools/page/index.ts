@@ -169,8 +169,14 @@ async function readContent(
 }
 
 /** Converting joins text that tags kept apart, and resolves links against the URL, so it can make an address. */
-async function redactAgain({ settings }: Gatekeeper, text: string, essence: string, pause: Pause): Promise<string> {
-  const redactor = settings.createRedactor?.(`${essence}; charset=utf-8`, { issued: settings.issued });
+async function redactAgain(
+  { settings }: Gatekeeper,
+  page: URL,
+  text: string,
+  essence: string,
+  pause: Pause,
+): Promise<string> {
+  const redactor = settings.createRedactor?.(`${essence}; charset=utf-8`, { issued: settings.issued.issuerFor(page) });
   if (!redactor) return text;
   const parts: Uint8Array[] = [];
   for await (const slice of slicesOf(Buffer.from(text), pause)) parts.push(await redactor.write(slice));
@@ -245,7 +251,7 @@ export async function readPage(url: string | URL, options: ReadPageOptions = {})
   const pause = createPause(signal);
   // An exempt or a verbatim place has had no redactor, and gets none here.
   const redact = (raw: string, as = 'text/plain'): Promise<string> | string =>
-    response.redaction ? redactAgain(keeper, raw, as, pause) : raw;
+    response.redaction ? redactAgain(keeper, response.url, raw, as, pause) : raw;
   return {
     url: wireUrl(response.url),
     status: response.status,

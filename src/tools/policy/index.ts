@@ -27,7 +27,7 @@ import type { Statement, UsageSignal } from '../../signals/types.js';
 import { Deadline, forwardAbort } from '../../support/async.js';
 import { aNumber, aSignal, aString, type Check, checkFields, MAX_TIMER_MS } from '../../support/expect.js';
 import { describeError } from '../../support/text.js';
-import { parseHttpUrl, pathAndQuery } from '../../support/url.js';
+import { parseHttpUrl, pathAndQuery, wireUrl } from '../../support/url.js';
 import { parseLlmsTxt } from './llms-txt.js';
 import { aHint, botOfHint, type PolicyReport, recommend, reportOnRobots } from './report.js';
 
@@ -153,6 +153,7 @@ async function gather(question: Question, gate: Gate, deadline: AbortSignal): Pr
   const facts = {
     decision: {
       ...decideUse(decision, binding, keeper.settings),
+      url: wireUrl(question.page),
       userAgent: identity.userAgent,
       crawlDelay: reading.file?.select(identity.tokens, identity.forbidding).crawlDelay ?? null,
     },

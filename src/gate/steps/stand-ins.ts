@@ -1,0 +1,82 @@
+import { Readable } from 'node:stream';
+import { hold, toStream } from '../../http/body.js';
+import { tapBody } from '../../http/request-body.js';
+import { EMPTY } from '../../support/bytes.js';
+import { wireUrl } from '../../support/url.js';
+import { NotFetched } from '../errors.js';
+import type { Exchange, Step } from '../exchange.js';
+import type { Decision } from '../types.js';
+
+// The steps for stand-ins that a program sends back: in a URL they are undone, and in a body they are refused.
+
+/**
+ * Puts back the addresses that this gate took out of a link, so that the true URL is judged and sent. An exempt origin
+ * may be the collector's own store, so it gets the stand-ins.
+ */
+export const restoreAddresses: Step = ({ request, gate, exempt }, next) => {
+  const asked = request.url;
+  const restored = exempt ? asked.href : gate.settings.issued.restore(asked.href).url;
+  if (restored === asked.href) return next();
+  return next({ ...request, url: new URL(restored), askedAs: asked }).catch((error) => {
+    // A refusal must not show the caller the address.
+    throw error instanceof NotFetched ? Object.assign(error, { url: wireUrl(asked) }) : error;
+  });
+};
+
+/** A streamed upload is held up to these limits, so that a small one is refused with nothing sent. */
+const MOST_HELD_UPLOAD_BYTES = 256 * 1024;
+const LONGEST_UPLOAD_HOLD_MS = 100;
+
+/** Gives a function that is shown each chunk in turn, and says whether one of `texts` ends in it. */
+function searchFor(texts: readonly string[]): (chunk: string | Uint8Array) => boolean {
+  const overlap = Math.max(...texts.map((text) => Buffer.byteLength(text)));
+  let tail = EMPTY;
+  return (chunk) => {
+    const bytes = Buffer.concat([tail, Buffer.from(chunk)]);
+    tail = bytes.subarray(-overlap);
+    return texts.some((text) => bytes.includes(text));
+  };
+}
+
+function refuseUpload({ request, gate, trace }: Exchange): NotFetched {
+  const detail =
+    `its body holds "${gate.settings.issued.placeholders[0]}", which the site would take for the address that the ` +
+    'gate withheld from it. Send only the fields that you have changed, or read the original from a place that ' +
+    'verbatim names. For a site of your own, name its origin in exempt';
+  const decision: Decision = {
+    url: wireUrl(request.askedAs ?? request.url),
+    allowed: false,
+    reason: 'withheld-address',
+    detail,
+    group: null,
+    rule: null,
+    robots: null,
+  };
+  // An upload that has begun is recorded as a request that failed, and not as a refusal.
+  if (!trace.sent) trace.authorization = { decision, robots: null, statements: [] };
+  return new NotFetched(decision, { redirects: request.redirects });
+}
+
+/**
+ * Keeps a program that edits what it has read from overwriting an address with its stand-in. A long or slow upload
+ * is broken off before the stand-in, so the site never has a whole request to act on.
+ */
+export const refuseStandInUploads: Step = (exchange, next) => {
+  const { request, client, gate, signal, exempt } = exchange;
+  const { issued } = gate.settings;
+  if (!request.body || exempt || !issued.hasWithheldFrom(request.url.origin)) return next();
+  const holdsStandIn = searchFor(issued.placeholders);
+  const check = (chunk: string | Uint8Array): void => {
+    if (!signal.aborted && holdsStandIn(chunk)) client.controller.abort(refuseUpload(exchange));
+  };
+  const checkedBody = async (given: unknown): Promise<unknown> => {
+    if (!(given instanceof Readable) || given.readableObjectMode) return tapBody(given, check);
+    const held = await hold(given, (bytes) => bytes >= MOST_HELD_UPLOAD_BYTES, LONGEST_UPLOAD_HOLD_MS);
+    await tapBody(held, check);
+    return toStream(held);
+  };
+  return checkedBody(request.body).then((body) => {
+    signal.throwIfAborted();
+    return next({ ...request, body });
+  });
+};
