@@ -46,7 +46,9 @@ const shared: Options = {
   dts: !process.env.NO_DTS && { entry: declarations() },
 };
 
-// Node 20.18.1 warns when it imports JSON, such as tlds, and cannot require the two packages that are ESM only.
+const ESM_ONLY = ['p-throttle', 'p-limit', /^hyparquet/, /^@hpcc-js\//, /^@uwdata\//];
+
+// Node 20.18.1 warns when it imports JSON, such as tlds, and cannot require a package that is ESM only.
 export default defineConfig([
   { ...shared, format: 'esm', outDir: 'dist/esm', entry: { ...entry, cli: 'src/cli/main.ts' }, noExternal: ['tlds'] },
   {
@@ -55,6 +57,6 @@ export default defineConfig([
     outDir: 'dist/cjs',
     entry: { ...entry, ...scripts },
     shims: true,
-    noExternal: ['p-throttle', 'p-limit'],
+    noExternal: ESM_ONLY,
   },
 ]);
