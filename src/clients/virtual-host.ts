@@ -3,12 +3,12 @@ import type { Client } from '../gate/exchange.js';
 import type { Gatekeeper } from '../gate/gatekeeper.js';
 import type { GateRequest, GateResponse, Transport } from '../http/message.js';
 import { invalid } from '../support/expect.js';
-import { pathAndQuery, tryUrl, unbracketed } from '../support/url.js';
+import { pathAndQuery, unbracketed } from '../support/url.js';
 
 /** The URL that a server takes a request for `dialled` to mean, given its Host header. */
 export function siteUrl(dialled: URL, host: unknown): URL {
   if (host === undefined || host === dialled.host) return dialled;
-  const site = typeof host === 'string' ? tryUrl(`${dialled.protocol}//${host}`) : null;
+  const site = typeof host === 'string' ? URL.parse(`${dialled.protocol}//${host}`) : null;
   if (!site || site.href !== `${site.origin}/`) throw invalid('Host header', 'a name, with or without a port', host);
   // undici 6's dns interceptor leaves the port out.
   if (!/:\d+$/.test(host as string)) site.port = dialled.port;

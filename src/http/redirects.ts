@@ -1,4 +1,4 @@
-import { isHttp, tryUrl, wireUrl } from '../support/url.js';
+import { isHttp, wireUrl } from '../support/url.js';
 import { firstHeader, type HeaderMap, type ResponseHead } from './message.js';
 
 /** As many as the Fetch standard follows. */
@@ -47,7 +47,7 @@ export async function followRedirects<Response extends ResponseHead & { url?: UR
     if (!isRedirect(response)) return response;
     if (redirects.length >= limit) throw new RedirectError(limit);
     const from = response.url ?? url;
-    const next = tryUrl(locationOf(response.headers) ?? '', from);
+    const next = URL.parse(locationOf(response.headers) ?? '', from.href);
     if (!next || !isHttp(next)) throw new RedirectError(null);
     redirects = [...redirects, wireUrl(from)];
     url = new URL(wireUrl(next));

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import type { Dispatcher } from 'undici';
 import type { Environment } from '../gate/environment.js';
-import { tryUrl, unbracketed } from '../support/url.js';
+import { unbracketed } from '../support/url.js';
 
 // The proxy variables, read as curl reads them.
 
@@ -47,7 +47,7 @@ function proxyIn(env: Environment, ...names: string[]): string | undefined {
   const name = names.flatMap((lower) => [lower, lower.toUpperCase()]).find((candidate) => env[candidate]?.trim());
   const text = name && env[name]?.trim();
   if (!text) return undefined;
-  const url = tryUrl(text.includes('://') ? text : `http://${text}`);
+  const url = URL.parse(text.includes('://') ? text : `http://${text}`);
   // The text is not quoted, since it may hold a password.
   if (!url?.hostname || !/^(?:https?|socks(?:5h?)?):$/.test(url.protocol)) {
     throw new TypeError(`Invalid ${name}: expected the URL of an http, https or socks5 proxy`);

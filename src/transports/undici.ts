@@ -193,8 +193,8 @@ class ResponseHandler extends BilingualHandler {
     this.controller = controller;
     this.head = { status, headers };
     this.response = response;
-    // By then the dispatcher has parsed all that came with the head.
-    queueMicrotask(() => {
+    // By then the dispatcher has parsed all that came with the head. A test's fake timers would hold `queueMicrotask` up.
+    void Promise.resolve().then(() => {
       response.body = this.hasEnded && !this.stream ? joined(this.early) : this.openStream();
       this.resolve(response);
     });

@@ -250,7 +250,7 @@ describe('routes', () => {
 });
 
 test.each([
-  ['/relative', undefined, '"/relative"'],
+  ['/relative', undefined, '/relative'],
   ['http://ann:secret@127.0.0.1/', undefined, 'includes credentials'],
   ['http://127.0.0.1/', { dispatcher: {} }, 'init.dispatcher'],
   ['http://127.0.0.1/', { signal: {} }, 'init.signal'],

@@ -6,7 +6,6 @@ import { toStream } from '../../http/body.js';
 import { asDecoded } from '../../http/encoding.js';
 import { type Body, firstHeader, type GateResponse, type HeaderMap, type ResponseHead } from '../../http/message.js';
 import { Deadline, onAbort } from '../../support/async.js';
-import { tryUrl } from '../../support/url.js';
 
 export type Config = InternalAxiosRequestConfig;
 
@@ -61,7 +60,7 @@ export function addressedTo(url: URL, config: Config): Hop {
 
 export function firstHop(config: Config): Hop {
   const text = bare.getUri(config);
-  const url = tryUrl(text, config.socketPath ? 'http://localhost' : undefined);
+  const url = URL.parse(text, config.socketPath ? 'http://localhost' : undefined);
   if (!url) throw new axios.AxiosError(`Invalid URL: ${JSON.stringify(text)} is not absolute`, 'ERR_INVALID_URL');
   // Adapters differ on whether a bare `?` is sent, so there is none.
   if (url.search === '' && text.includes('?')) return addressedTo(Object.assign(url, { search: '' }), config);

@@ -8,7 +8,7 @@ import { hold } from '../../http/body.js';
 import type { GateRequest, HeaderMap, ResponseHead } from '../../http/message.js';
 import { spelledAs, withoutHeaders } from '../../http/message.js';
 import { locationOf, turnsIntoGet } from '../../http/redirects.js';
-import { aSignal, invalid } from '../../support/expect.js';
+import { aSignal } from '../../support/expect.js';
 import { isHttp, wireUrl } from '../../support/url.js';
 import { hiddenField } from '../../transports/protocol.js';
 import { platformClass } from './response.js';
@@ -91,8 +91,8 @@ export function dispatcherOf(input: FetchInput, init: RequestInit | null | undef
 export function readCall(input: FetchInput, maybeInit: RequestInit | null | undefined): FetchCall {
   const init = maybeInit ?? undefined;
   const given = isRequest(input) ? input : null;
-  const url = URL.parse(given?.url ?? String(input));
-  if (!url) throw invalid('URL', 'an absolute URL', String(input));
+  // A `Request` resolves a relative URL against a base, if the program has set one, or throws as `fetch` would.
+  const url = URL.parse(given?.url ?? String(input)) ?? new URL(new Request(String(input)).url);
   // Node's `Request` refuses such a URL too, but those of Bun and Deno take it. It is not quoted, as it holds a secret.
   if (url.username || url.password) {
     throw new TypeError(

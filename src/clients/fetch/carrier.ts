@@ -5,7 +5,7 @@ import { asDecoded } from '../../http/encoding.js';
 import type { GateResponse, HeaderMap } from '../../http/message.js';
 import { headerPairs } from '../../http/message.js';
 import { ADMITTED } from '../../support/shared-symbols.js';
-import { tryUrl, wireUrl } from '../../support/url.js';
+import { wireUrl } from '../../support/url.js';
 import type { Dispatcher } from '../../transports/protocol.js';
 import type { OutgoingOptions } from '../../transports/undici.js';
 import { SIDE_FILE } from '../../transports/undici.js';
@@ -36,7 +36,7 @@ async function carry(send: FetchLike, options: OutgoingOptions, signal: AbortSig
     redirect: 'manual',
     signal,
   });
-  const answered = tryUrl(response.url);
+  const answered = URL.parse(response.url);
   // Some versions of `fetch` drop a bare question mark.
   const wentElsewhere = answered !== null && wireUrl(answered).replace(/\?$/, '') !== url.replace(/\?$/, '');
   if (response.redirected || wentElsewhere || response.type === 'opaqueredirect') {

@@ -17,7 +17,7 @@ import {
   type Transport,
 } from '../../http/message.js';
 import { clipped, describeError, printable } from '../../support/text.js';
-import { isHttp, tryUrl } from '../../support/url.js';
+import { isHttp } from '../../support/url.js';
 import type { Dispatch, Dispatcher } from '../../transports/protocol.js';
 import { type Addressing, byUrl, sideTransport, undiciTransport } from '../../transports/undici.js';
 import { sendWithHost } from '../virtual-host.js';
@@ -279,7 +279,7 @@ const asWebSocket: Addressing = (request) => ({ ...byUrl(request), upgrade: 'web
 
 /** The URL that a request is for: its target, which may be a path if the connection is for one `origin`. */
 export function urlOf({ url: target = '' }: IncomingMessage, origin: string | undefined): URL {
-  const url = tryUrl(origin && target.startsWith('/') ? origin + target : target.replace(/^ws/i, 'http'));
+  const url = URL.parse(origin && target.startsWith('/') ? origin + target : target.replace(/^ws/i, 'http'));
   if (url && isHttp(url)) return url;
   throw new BadRequest(`This is a proxy, and needs a whole http or https URL, not ${clipped(scrubText(target), 100)}`);
 }

@@ -6,7 +6,7 @@ import { cannotGate } from '../../gate/errors.js';
 import type { Gatekeeper } from '../../gate/gatekeeper.js';
 import type { Gate } from '../../gate/types.js';
 import { ADMITTED } from '../../support/shared-symbols.js';
-import { pathAndQuery, tryUrl } from '../../support/url.js';
+import { pathAndQuery } from '../../support/url.js';
 import {
   ANNOUNCEMENTS,
   type Announcement,
@@ -99,7 +99,7 @@ interface SendHeaders {
 
 /** A path may be a whole URL, on its way to a proxy. */
 function urlOf(path: string, origin: string): URL | null {
-  return tryUrl(path.startsWith('/') ? origin + path : path);
+  return URL.parse(path.startsWith('/') ? origin + path : path);
 }
 
 /** It leaves the host out, because a dns interceptor or a proxy below the gate changes it. */

@@ -5,7 +5,7 @@ import { type GateResponse, type HeaderMap, headerNamed, type Transport } from '
 import { isRedirect, locationOf } from '../../http/redirects.js';
 import { invalid } from '../../support/expect.js';
 import { ADMITTED, GATED } from '../../support/shared-symbols.js';
-import { parseHttpUrl, pathAndQuery, tryUrl, wireUrl } from '../../support/url.js';
+import { parseHttpUrl, pathAndQuery, wireUrl } from '../../support/url.js';
 import {
   asNewer,
   type Dispatch,
@@ -124,9 +124,9 @@ function trailsOnward(dialled: URL, { redirects, host }: Trail, location: string
   const onward = [...redirects, wireUrl(site)];
   const trails = new Map<string, Trail>();
   // Under a dns interceptor, a relative Location is resolved against the address, and the name is dropped.
-  const byAddress = tryUrl(location, dialled);
+  const byAddress = URL.parse(location, dialled.href);
   if (byAddress) trails.set(wireUrl(byAddress), { redirects: onward, host });
-  const byName = tryUrl(location, site);
+  const byName = URL.parse(location, site.href);
   if (byName) trails.set(wireUrl(byName), { redirects: onward, host: undefined });
   return trails;
 }
