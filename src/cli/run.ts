@@ -1,14 +1,15 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { isatty } from 'node:tty';
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Environment } from '../gate/environment.js';
 import { keeperOf } from '../gate/gatekeeper.js';
 import type { Gate } from '../gate/types.js';
+import { findSandbox, type Sandbox } from '../proxy/bubblewrap.js';
 import { wrapGit } from '../proxy/client-settings.js';
-import { cleanUpIfKilled, PASSED_SIGNALS, type Running, start } from '../proxy/command.js';
+import { cleanUpIfKilled, inheritedDescriptors, PASSED_SIGNALS, type Running, start } from '../proxy/command.js';
 import { parseDirectHost } from '../proxy/diversion.js';
-import { planNetwork, requireSandbox, startIsolated } from '../proxy/isolate.js';
+import { planNetwork, startIsolated } from '../proxy/isolate.js';
 import { openProxy } from '../proxy/open-proxy.js';
 import { Summary } from '../proxy/summary.js';
 import { fileError, writeAtomically } from './files.js';
@@ -69,7 +70,17 @@ async function requireWritable(path: string): Promise<void> {
   });
 }
 
-async function runBehind(gate: Gate, argv: string[], flags: RunFlags, summary: Summary): Promise<number> {
+/** What is settled before the gate opens. */
+interface Launch {
+  argv: string[];
+  descriptors: number[];
+  /** The files that the command must not read. */
+  secrets: string[];
+  sandbox: Sandbox | null;
+}
+
+async function runBehind(gate: Gate, launch: Launch, flags: RunFlags, summary: Summary): Promise<number> {
+  const { argv, descriptors, secrets, sandbox } = launch;
   const keeper = keeperOf(gate);
   if (flags.direct && keeper.settings.addressGuard)
     throw new TypeError('--public-only cannot be used with --direct, whose hosts are reached whatever their address');
@@ -84,9 +95,9 @@ async function runBehind(gate: Gate, argv: string[], flags: RunFlags, summary: S
   const hideWaits = showWaits(gate);
   let dismiss: (() => void) | undefined;
   try {
-    const command = { argv, env: { ...inheritedVariables(), ...proxy.env, ...wrapGit(proxy.url, proxy.folder) } };
-    const secrets = [valuesOf(flags).signingKey].filter((path) => typeof path === 'string');
-    const running = network ? startIsolated(command, proxy, network, secrets) : start(command);
+    const env = { ...inheritedVariables(), ...proxy.env, ...wrapGit(proxy.url, proxy.folder) };
+    const command = { argv, env, descriptors };
+    const running = sandbox && network ? startIsolated(command, proxy, sandbox, network, secrets) : start(command);
     dismiss = cleanUpIfKilled(proxy.folder, running.pid);
     return await passingSignals(running);
   } finally {
@@ -95,16 +106,24 @@ async function runBehind(gate: Gate, argv: string[], flags: RunFlags, summary: S
   }
 }
 
+/** The kernel refuses such a connection by itself, so the sandbox never learns of it. */
+const UNCAUGHT_PORTS =
+  'The command failed. If it could not connect to a service such as a local database, the sandbox can be why: ' +
+  'name the service in --direct HOST:PORT, or an HTTP port in --port';
+
 async function run(argv: string[], flags: RunFlags): Promise<void> {
+  const secrets = [valuesOf(flags).signingKey].filter((path) => typeof path === 'string');
+  const descriptors = inheritedDescriptors(secrets);
   if (flags.summary !== undefined) await requireWritable(flags.summary);
-  if (flags.isolate) await requireSandbox();
+  const sandbox = flags.isolate ? await findSandbox() : null;
   const command = { program: argv[0] as string, isolated: flags.isolate, direct: flags.direct ?? [] };
   await usingGate(flags, { command }, async (gate) => {
     const summary = new Summary();
-    const commandExitCode = await runBehind(gate, argv, flags, summary);
+    const commandExitCode = await runBehind(gate, { argv, descriptors, secrets, sandbox }, flags, summary);
     const report = summary.toJSON();
     exitWith(commandExitCode || (report.refused > 0 && !flags.reportOnly ? EXIT.found : EXIT.ok));
     for (const line of summary.lines()) warn(line);
+    if (sandbox && commandExitCode !== 0) warn(UNCAUGHT_PORTS);
     if (flags.summary !== undefined) await writeAtomically(flags.summary, [toJson({ commandExitCode, ...report })]);
   });
 }
@@ -113,7 +132,7 @@ function hosts(text: string, earlier: readonly string[] = []): string[] {
   const listed = text.toLowerCase().match(/[^\s,]+/g);
   if (listed?.every(parseDirectHost)) return [...earlier, ...listed];
   throw new InvalidArgumentError(
-    'Expected host names or addresses apart by commas, such as db.internal:5432,localhost.',
+    'Expected host names or addresses separated by commas, such as db.internal:5432,localhost.',
   );
 }
 
@@ -129,7 +148,6 @@ export function register(program: Command): void {
     .argument('<command...>', 'the program and its arguments; no shell reads them')
     .option('--direct <host:port>', "one of the program's own services, which it reaches without the gate", hosts)
     .option('--port <n>', 'catch HTTP on this port too, beside 80 and 443', ports)
-    .addOption(new Option('--isolate').default(true).hideHelp())
     .option('--no-isolate', 'run with no sandbox, so that a program that ignores proxies goes round the gate')
     .option('--report-only', 'exit 0 after a refusal; the request is refused all the same')
     .option('--summary <file>', 'write the summary there as JSON')

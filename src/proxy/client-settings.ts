@@ -3,8 +3,9 @@ import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from '
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { Environment } from '../gate/environment.js';
+import { RUN_VARIABLE } from '../support/run-variable.js';
 import { isExecutable, scriptPath } from './command.js';
-import { DIVERSION_VARIABLE, type DirectHost } from './diversion.js';
+import type { DirectHost } from './diversion.js';
 import { CA_VARIABLES, javaKeyStore, KEY_STORE_PASSWORD, readIfThere, usualCertificates } from './trust-stores.js';
 
 // Tells each kind of client to use the proxy and to trust it, by variables and by files in the proxy's folder.
@@ -104,7 +105,7 @@ function forNode({ port, direct }: ProxySetup, { trustFile }: Trust, { NODE_OPTI
   const trust = NODE_OPTIONS.includes('--use-bundled-ca') ? '' : '--use-openssl-ca';
   return {
     NODE_OPTIONS: `--require ${JSON.stringify(scriptPath('preload'))} ${trust} ${NODE_OPTIONS}`.trim(),
-    [DIVERSION_VARIABLE]: JSON.stringify({ port, trustFile, direct }),
+    [RUN_VARIABLE]: JSON.stringify({ port, trustFile, direct }),
   };
 }
 

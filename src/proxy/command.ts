@@ -1,6 +1,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, constants as fileConstants, statSync } from 'node:fs';
+import {
+  accessSync,
+  existsSync,
+  constants as fileConstants,
+  lstatSync,
+  readdirSync,
+  readlinkSync,
+  statSync,
+} from 'node:fs';
 import { createRequire } from 'node:module';
 import { constants } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
@@ -11,6 +19,8 @@ import type { Environment } from '../gate/environment.js';
 export interface Command {
   argv: readonly string[];
   env: Environment;
+  /** The open files past standard error that it inherits, under the same numbers. */
+  descriptors: readonly number[];
 }
 
 export interface Running {
@@ -53,9 +63,54 @@ export function scriptPath(name: 'preload' | 'isolated'): string {
   return join(dirname(manifest), 'dist', 'cjs', `${name}.cjs`);
 }
 
+const OWN_DESCRIPTORS = '/proc/self/fd';
+
+/**
+ * The descriptors past 2 that this process was started with, on Linux, but for those open on one of the `secrets`.
+ * Node marks them close-on-exec like its own, so they are told apart by kind. Call it before anything is opened.
+ */
+export function inheritedDescriptors(secrets: readonly string[]): number[] {
+  if (process.platform !== 'linux') return [];
+  const identityOf = (path: string): string => {
+    const { dev, ino } = statSync(path);
+    return `${dev} ${ino}`;
+  };
+  const open = readdirSync(OWN_DESCRIPTORS).flatMap((name) => {
+    const path = join(OWN_DESCRIPTORS, name);
+    // The listing's own descriptor is closed by now.
+    const link = lstatSync(path, { throwIfNoEntry: false });
+    return link ? { fd: Number(name), path, target: readlinkSync(path), writes: Boolean(link.mode & 0o200) } : [];
+  });
+  // Node's event loop takes the lowest free number, so all below it are inherited, even both ends of make's job pipe.
+  const firstOfNode = Math.min(...open.filter(({ target }) => target.startsWith('anon_inode:')).map(({ fd }) => fd));
+  const isNodes = ({ fd, target, writes }: (typeof open)[number]): boolean => {
+    if (fd < firstOfNode) return false;
+    if (target.startsWith('pipe:')) return open.some((other) => other.target === target && other.writes !== writes);
+    return target.startsWith('anon_inode:') || (target === '/dev/null' && !writes);
+  };
+  const hidden = secrets.filter(existsSync).map(identityOf);
+  return open
+    .filter((file) => file.fd > 2 && !isNodes(file) && !hidden.includes(identityOf(file.path)))
+    .map(({ fd }) => fd);
+}
+
+export type Stdio = (number | 'ignore' | 'pipe' | 'ipc')[];
+
+export function stdioOf({ descriptors }: Command): Stdio {
+  const length = Math.max(2, ...descriptors) + 1;
+  return Array.from({ length }, (_, fd) => (fd <= 2 || descriptors.includes(fd) ? fd : 'ignore'));
+}
+
+/** Adds a channel to the child, at the first number past 2 that is free. */
+export function withSlot(stdio: Stdio, channel: 'pipe' | 'ipc'): Stdio {
+  const free = stdio.indexOf('ignore', 3);
+  return free < 0 ? [...stdio, channel] : stdio.with(free, channel);
+}
+
 /** Starts a command with no shell, on our own standard streams. */
-export function start({ argv: [file = '', ...parameters], env }: Command): Running {
-  const child = spawn(file, parameters, { env, stdio: 'inherit' });
+export function start(command: Command): Running {
+  const [file = '', ...parameters] = command.argv;
+  const child = spawn(file, parameters, { env: command.env, stdio: stdioOf(command) });
   const exited = once(child, 'exit').then(
     ([code, signal]) => code ?? 128 + constants.signals[signal as NodeJS.Signals],
     (error) => Promise.reject(cannotRun(file, error)),

@@ -18,9 +18,6 @@ export interface Diversion {
   direct: readonly DirectHost[];
 }
 
-/** Holds a `Diversion` as JSON. A gate that finds it set knows that another gate lies outside it. */
-export const DIVERSION_VARIABLE = 'GATED_FETCH_RUN';
-
 /** A header of CONNECT that asks for no reply, so that all that comes back belongs to the tunnel. */
 export const NO_REPLY = 'gated-fetch-no-reply';
 

@@ -7,9 +7,10 @@ import { syncBuiltinESMExports } from 'node:module';
 import net, { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
+import { RUN_VARIABLE } from '../support/run-variable.js';
 import { REGISTERED } from '../support/shared-symbols.js';
 import { authorityOf, unbracketed } from '../support/url.js';
-import { DIVERSION_VARIABLE, type Diversion, findDirect, NO_REPLY } from './diversion.js';
+import { type Diversion, findDirect, NO_REPLY } from './diversion.js';
 
 // NODE_OPTIONS makes every Node process of a run load this first. It sends the process's HTTP connections to the proxy.
 // Few of Node's clients obey the proxy variables, but all of them connect through a few functions, which are replaced
@@ -183,8 +184,8 @@ function guardOtherConnections(dialler: Dialler): void {
   });
 }
 
-const given = process.env[DIVERSION_VARIABLE];
-if (!given) throw new Error(`gated-fetch run: ${DIVERSION_VARIABLE} was not passed on, so this process has no gate`);
+const given = process.env[RUN_VARIABLE];
+if (!given) throw new Error(`gated-fetch run: ${RUN_VARIABLE} was not passed on, so this process has no gate`);
 const dialler = new Dialler(JSON.parse(given));
 divertAgents(dialler);
 divertConnections(dialler);

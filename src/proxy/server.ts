@@ -2,12 +2,10 @@ import { timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { type IncomingMessage, request, type Server, type ServerResponse } from 'node:http';
 import { connect, isIP, type Socket } from 'node:net';
-import tls, { connect as connectTls } from 'node:tls';
-import { LRUCache } from 'lru-cache';
+import { connect as connectTls } from 'node:tls';
 import {
   answerFailure,
   type DispatcherFor,
-  type Ending,
   endToEnd,
   forward,
   type Route,
@@ -18,130 +16,14 @@ import {
 import { createHttpServer, linger, lingerOnClose, relay, serveHttp2 } from '../clients/http/server.js';
 import type { Gatekeeper } from '../gate/gatekeeper.js';
 import { MOST_HEADER_BYTES, type Transport } from '../http/message.js';
-import { authorityOf, pathAndQuery, tryUrl, unbracketed } from '../support/url.js';
+import { authorityOf, pathAndQuery, unbracketed } from '../support/url.js';
 import { DefaultDispatcher } from '../transports/dispatcher.js';
 import type { Authority } from './certificates.js';
 import { type DirectHost, findDirect, isLocalhost, NO_REPLY } from './diversion.js';
-
-// A tunnel is a connection on which the client believes that it has reached a site: one that it opened by CONNECT,
-// or one that a sandbox caught. The proxy plays the site, and dials nothing until a request inside has been judged.
-
-/** The site that a tunnel's client believes that it has reached. */
-interface Tunnel {
-  origin: string;
-  /** The client dialled an address by itself, so only its requests can tell the site's name. */
-  byAddress: boolean;
-  /** The server sets it at the first request. */
-  gotRequest?: boolean;
-}
-
-/** Takes a tunnel's connection, which now carries plain HTTP. */
-export type Serve = (socket: Socket, tunnel: Tunnel, isHttp2: boolean) => void;
-
-/** What the proxy keeps for one HTTPS origin. */
-interface SecureSite extends Tunnel {
-  server: tls.Server;
-  /** How many handshakes ended with no clear rejection by the client. */
-  unexplained: number;
-}
-
-const TLS_HANDSHAKE = 0x16;
-const HTTP2_PREFACE = 'PRI ';
-const STARTS_REQUEST = /^[A-Z-]+(?: |$)/;
-/** A client of a protocol in which the server speaks first would wait for ever. */
-const SILENCE_MS = 10_000;
-const MOST_HOSTS = 1000;
-
-/** Chromium sends CERTIFICATE_UNKNOWN even when it is told to ignore the error, and then connects again. */
-const FINAL_REJECTION = /ALERT_(?:UNKNOWN_CA|BAD_CERTIFICATE)/;
-const HINT = 'If it has CAs of its own or pins a key, make it trust the file that $SSL_CERT_FILE names';
-
-class Tunnels {
-  private readonly authority: Authority;
-  private readonly serve: Serve;
-  private readonly onRejected: (url: URL, error: Error) => void;
-  private readonly sites = new LRUCache<string, SecureSite>({
-    max: MOST_HOSTS,
-    // Many clients hang up without a TLS alert. That is taken for a rejection if no request ever came for the site.
-    dispose: ({ origin, unexplained, gotRequest }) => {
-      if (unexplained > 0 && !gotRequest) this.reportRejection(origin, 'sent no request, and seems to have rejected');
-    },
-  });
-
-  /** `onRejected` hears of each client that would not accept our certificate. */
-  constructor(authority: Authority, serve: Serve, onRejected: (url: URL, error: Error) => void) {
-    this.authority = authority;
-    this.serve = serve;
-    this.onRejected = onRejected;
-  }
-
-  /** Serves a connection that was meant for `target`, which is a host and a port. */
-  enter(socket: Socket, target: string, byAddress: boolean): void {
-    const timer = setTimeout(() => socket.destroy(), SILENCE_MS).unref();
-    socket.once('readable', () => {
-      clearTimeout(timer);
-      try {
-        this.identify(socket, target, byAddress);
-      } catch {
-        socket.destroy();
-      }
-    });
-  }
-
-  /** Reports the rejections that were still in doubt. */
-  close(): void {
-    this.sites.clear();
-  }
-
-  /** The first bytes tell the protocol, as the port does not: Node's `fetch` sends plain HTTP through a tunnel too. */
-  private identify(socket: Socket, target: string, byAddress: boolean): void {
-    const first: Buffer | null = socket.read();
-    if (!first) return void socket.destroy();
-    socket.unshift(first);
-    const isSecure = first[0] === TLS_HANDSHAKE;
-    const tunnel = { origin: new URL(`${isSecure ? 'https' : 'http'}://${target}`).origin, byAddress };
-    if (isSecure) return void this.siteFor(tunnel).server.emit('connection', socket);
-    const start = first.toString('latin1', 0, 16);
-    if (STARTS_REQUEST.test(start)) this.serve(socket, tunnel, start.startsWith(HTTP2_PREFACE));
-    else socket.destroy();
-  }
-
-  private siteFor(tunnel: Tunnel): SecureSite {
-    const key = `${tunnel.origin} ${tunnel.byAddress}`;
-    const known = this.sites.get(key);
-    if (known) return known;
-
-    const SNICallback: tls.TlsOptions['SNICallback'] = (name, done) =>
-      done(null, tls.createSecureContext(this.authority.issue(name)));
-    const server = tls.createServer({
-      ...this.authority.issue(new URL(tunnel.origin).hostname),
-      // HTTP/2 is for the clients that speak nothing else.
-      ALPNProtocols: ['http/1.1', 'h2'],
-      ...(tunnel.byAddress && { SNICallback }),
-    });
-    const site = { ...tunnel, gotRequest: false, server, unexplained: 0 };
-    server.on('secureConnection', (socket) => {
-      site.unexplained++;
-      this.serve(socket, site, socket.alpnProtocol === 'h2');
-    });
-    server.on('tlsClientError', ({ code = '' }: NodeJS.ErrnoException) => {
-      if (FINAL_REJECTION.test(code)) this.reportRejection(tunnel.origin, 'rejected');
-      else site.unexplained++;
-    });
-    this.sites.set(key, site);
-    return site;
-  }
-
-  private reportRejection(origin: string, how: string): void {
-    this.onRejected(new URL(origin), new Error(`The client ${how} the gate's certificate. ${HINT}`));
-  }
-}
+import type { Outcome } from './summary.js';
+import { notRelayed, type Tunnel, Tunnels } from './tunnels.js';
 
 // The proxy's server. It takes every request through the gate, but for those to the program's own services.
-
-export interface Outcome extends Ending {
-  url: URL;
-}
 
 export interface ServerOptions {
   /** In place of the gate's dispatcher. The caller closes what it gives. */
@@ -221,7 +103,7 @@ export class ProxyServer {
       this.tunnelOf.set(socket, tunnel);
       this.http.emit('connection', socket);
     };
-    this.tunnels = new Tunnels(authority, serve, (url, error) => options.onOutcome?.({ url, error }));
+    this.tunnels = new Tunnels(authority, serve, (outcome) => options.onOutcome?.(outcome));
   }
 
   /** Serves a client that knows that it speaks to a proxy. */
@@ -236,7 +118,10 @@ export class ProxyServer {
       const service = await this.dialDirect(host, port);
       if (service) joinService(socket, service);
       else if (forHttp) this.tunnels.enter(socket, authorityOf(host, port), isIP(host) !== 0);
-      else socket.resetAndDestroy();
+      else {
+        socket.resetAndDestroy();
+        this.options.onOutcome?.(notRelayed(authorityOf(host, port), 'The port is not caught'));
+      }
     } catch {
       socket.destroy();
     }
@@ -284,7 +169,7 @@ export class ProxyServer {
     const { url: target = '', headers } = incoming;
     if (!this.isAuthorized(incoming))
       return refuseTunnel(socket, '407 Proxy Authentication Required', `Proxy-Authenticate: ${CHALLENGE}`);
-    const url = /^[^/\\?#@]+:\d+$/.test(target) && tryUrl(`https://${target}`);
+    const url = /^[^/\\?#@]+:\d+$/.test(target) && URL.parse(`https://${target}`);
     if (!url) return refuseTunnel(socket, '400 CONNECT needs a host and a port');
     const service = await this.dialService(url);
     if (!headers[NO_REPLY]) socket.write('HTTP/1.1 200 Connection Established\r\n\r\n');
@@ -310,7 +195,8 @@ export class ProxyServer {
     if (service) return passOn(incoming, outgoing, route.url, service);
 
     const { onOutcome } = this.options;
-    const url = (route.host && tryUrl(`${route.url.protocol}//${route.host}${pathAndQuery(route.url)}`)) || route.url;
+    const url =
+      (route.host && URL.parse(`${route.url.protocol}//${route.host}${pathAndQuery(route.url)}`)) || route.url;
     let isWaiting = true;
     const transport: Transport = (...parameters) => {
       isWaiting = false;

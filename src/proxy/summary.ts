@@ -1,11 +1,16 @@
+import type { Ending } from '../clients/http/forward.js';
 import { isRefusal, NotFetched } from '../gate/errors.js';
 import { scrubPublicText, scrubText } from '../gate/scrub.js';
 import type { Rule } from '../robots/types.js';
 import { counted, describeError } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
-import type { Outcome } from './server.js';
 
 // What became of a run's requests, by host, for its last lines and for `--summary`. It holds no secret or address.
+
+/** How one request or connection ended. */
+export interface Outcome extends Ending {
+  url: URL;
+}
 
 /** A long crawl must not fill the memory with its refusals. An archive has them all. */
 const MOST_URLS = 100;

@@ -6,6 +6,7 @@ import net from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { findProgram } from '../../src/proxy/command.js';
 import { certificateFor, gated, needSandbox, RUN_ENV, works } from '../clients/programs/sandbox.js';
 import { ROBOTS, TLS } from '../clients/proxy/support.js';
 import { CLI, makeFolder, run } from '../support/process.js';
@@ -36,6 +37,20 @@ test('a port is caught only if it is named, and any other connection fails at on
   const { stdout } = await gated(['--port', portOf(site)], bareCurl(...urls), { env });
   expect(stdout).toMatch(/^ok\[200\]Not fetched https:\/\/localhost:.*\[403\]$/);
   expect(site.pageRequests().map(({ path }) => path)).toEqual(['/page']);
+});
+
+test('the summary points to --direct when a connection is not caught', async () => {
+  const connecting = (host, port) =>
+    node(
+      `(await import('node:net')).connect(${port}, '${host}').on('error', () => process.exit(3)).end('\\0ping').resume()`,
+    );
+  const unseen = await gated([], connecting('localhost', 5432));
+  expect(unseen).toMatchObject({ code: 3, stderr: expect.stringMatching(/local database.*--direct HOST:PORT/) });
+  const seen = await gated(['--direct', 'db.test:5432'], connecting('other.test', 5432));
+  expect(seen.stderr).toMatch(/other.test:5432: .* 1 failed\n.*port is not caught.*--direct other.test:5432\n/);
+  const noHttp = await gated([], connecting('db.test', 80));
+  expect(noHttp.stderr).toMatch(/other than HTTP.*--direct db.test:80\n/);
+  expect((await gated([], ['true'])).stderr).not.toContain('--direct');
 });
 
 test('literal addresses are caught', async () => {
@@ -133,18 +148,63 @@ test("the command gets neither the gate's keys nor its stores", async () => {
   expect(readFileSync(join(cwd, 'key.json'), 'utf8')).toBe(key);
 });
 
-test('a user who is not root stays that user, with no capabilities, and is gated', async ({ skip }) => {
-  const asUser = process.getuid() === 0 ? ['setpriv', '--reuid=4321', '--regid=4321', '--clear-groups'] : ['env'];
-  skip(!works(...asUser, process.execPath, CLI, '--version'), 'only root can read this checkout');
-  const site = await startSite({ '/robots.txt': ROBOTS });
-  const HOME = makeFolder();
-  chmodSync(HOME, 0o777);
-  const curl = 'env -i curl -qs -o /dev/null -w "%{http_code} "';
-  const script = `id -u; grep -c "^Cap[IPEA].*:.0*$" /proc/self/status; ${curl} http://site.test/; ${curl} http://site.test/private`;
-  const env = { ...RUN_ENV, ...(await leadingTo(site)).env, HOME };
-  const argv = [...asUser.slice(1), process.execPath, CLI, 'run', '--', 'sh', '-c', script];
-  const { stdout } = await run(asUser[0], argv, { cwd: HOME, env });
-  expect(stdout).toBe(`${process.getuid() || 4321}\n4\n200 403 `);
+/** A PATH whose bwrap is this script, in which `$BWRAP` is the real one. */
+function pathWithBwrap(script) {
+  const folder = makeFolder({ bwrap: `#!/bin/bash\nBWRAP=${findProgram('bwrap', process.env)}\n${script}` });
+  for (const path of [folder, join(folder, 'bwrap')]) chmodSync(path, 0o755);
+  return `${folder}:${process.env.PATH}`;
+}
+
+/** As under Ubuntu's AppArmor profile, bwrap sets the sandbox up, and what it starts has no capability. */
+const DROPS_CAPABILITIES = `exec "$BWRAP" --cap-drop ALL "\${@/#--cap-add/--cap-drop}"`;
+
+test.each([
+  ['bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted'],
+  ['bwrap: setting up uid map: Permission denied'],
+])('after "%s", the message names AppArmor and gives its profile', async (complaint) => {
+  const env = { PATH: pathWithBwrap(`echo '${complaint}' >&2; exit 1`) };
+  const { code, stdout, stderr } = await gated([], ['echo', 'ran'], { env });
+  expect([code, stdout]).toEqual([2, '']);
+  expect(stderr).toMatch(/AppArmor.*profile bwrap "\S+\/bwrap" flags=\(unconfined\) { userns, }.*apparmor_parser -r/);
+});
+
+test('with no capabilities and no way to open the low ports, nothing runs', async () => {
+  const env = { PATH: pathWithBwrap(`[[ $* == *--file* ]] && exit 1\n${DROPS_CAPABILITIES}`) };
+  const stderr = expect.stringMatching(/listen EACCES.*AppArmor/);
+  expect(await gated([], ['echo', 'ran'], { env })).toMatchObject({ code: 2, stdout: '', stderr });
+});
+
+test.for([
+  ['a plain bwrap', 'exec "$BWRAP" "$@"'],
+  ['a bwrap that drops capabilities', DROPS_CAPABILITIES],
+])(
+  'under %s, a user who is not root stays that user, with no capabilities, and is gated',
+  async ([, bwrap], { skip }) => {
+    const asUser = process.getuid() === 0 ? ['setpriv', '--reuid=4321', '--regid=4321', '--clear-groups'] : ['env'];
+    skip(!works(...asUser, process.execPath, CLI, '--version'), 'only root can read this checkout');
+    const site = await startSite({ '/robots.txt': ROBOTS });
+    const HOME = makeFolder();
+    chmodSync(HOME, 0o777);
+    const curl = 'env -i curl -qs -o /dev/null -w "%{http_code} "';
+    const script = `id -u; grep -c "^Cap[IPEA].*:.0*$" /proc/self/status; ${curl} http://site.test/; ${curl} http://site.test/private`;
+    const env = { ...RUN_ENV, ...(await leadingTo(site)).env, HOME, PATH: pathWithBwrap(bwrap) };
+    const argv = [...asUser.slice(1), process.execPath, CLI, 'run', '--', 'sh', '-c', script];
+    const { stdout } = await run(asUser[0], argv, { cwd: HOME, env });
+    expect(stdout).toBe(`${process.getuid() || 4321}\n4\n200 403 `);
+  },
+);
+
+test("without capabilities, descriptors still arrive, and the machine's privileged ports stay so", async () => {
+  const setting = '/proc/sys/net/ipv4/ip_unprivileged_port_start';
+  const [before, cwd] = [readFileSync(setting, 'utf8'), makeFolder()];
+  const script = `"$@" run -- sh -c 'cat ${setting} >&3; echo kept >&5' 3>f 5>g`;
+  const env = { ...RUN_ENV, PATH: pathWithBwrap(DROPS_CAPABILITIES) };
+  await run('sh', ['-c', script, 'sh', process.execPath, CLI], { cwd, env });
+  expect([join(cwd, 'f'), join(cwd, 'g'), setting].map((path) => readFileSync(path, 'utf8'))).toEqual([
+    '0\n',
+    'kept\n',
+    before,
+  ]);
 });
 
 test('the command has the terminal, and a Ctrl-C reaches it once', async () => {

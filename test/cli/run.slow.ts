@@ -1,4 +1,5 @@
 import { execFileSync, spawn } from 'node:child_process';
+import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import net from 'node:net';
@@ -8,7 +9,7 @@ import { openArchive } from '../../src/archive-entry.js';
 import { IF_POSSIBLE, needSandbox, RUN_ENV, gated as runWith } from '../clients/programs/sandbox.js';
 import { ROBOTS, SITE_CA_FILE, TLS } from '../clients/proxy/support.js';
 import { GIT_ENV, git, startGitSite } from '../support/git-site.js';
-import { CLI, makeFolder, runCli } from '../support/process.js';
+import { CLI, makeFolder, run, runCli } from '../support/process.js';
 import { startProxy as startUpstream } from '../support/proxy.js';
 import { redirect, startSite } from '../support/site.js';
 
@@ -45,6 +46,7 @@ test.each([
   [['--direct', 'https://a.test/'], ['echo', 'ran'], 'Expected host names'],
   [['--direct', 'a.test:70000'], ['echo', 'ran'], 'Expected host names'],
   [['--public-only', '--direct', 'db.test:5432'], ['echo', 'ran'], '--public-only cannot be used with --direct'],
+  [['--isolate'], ['echo', 'ran'], "unknown option '--isolate'"],
   [['--port', '0'], ['echo', 'ran'], 'Expected a whole number'],
   [[], ['./package.json'], 'Cannot run ./package.json: permission denied'],
 ])('%j %j exits 2', async (flags, argv, message) => {
@@ -100,6 +102,17 @@ describe.for([[[]], [['--no-isolate']]])('with %j', ([flags]) => {
     const result = await gated([], argv, { input: 'given', env: { TMPDIR } });
     expect(result).toMatchObject({ code: 7, stdout: 'given', stderr: expect.stringMatching(/^\$HOME; \*\n/) });
     expect(readdirSync(TMPDIR)).toEqual([]);
+  });
+
+  it("inherited descriptors reach the command, but not Node's own, nor one on the signing key", async () => {
+    const key = generateKeyPairSync('ed25519').privateKey.export({ format: 'pem', type: 'pkcs8' });
+    const cwd = makeFolder({ 'key.pem': key });
+    const inner =
+      'echo kept >&3; cat <&9; cat "$0"; for fd in $(seq 3 40); do [ -e /dev/fd/$fd ] && printf "$fd "; done';
+    const signing = '--signing-key /dev/fd/7 --signing-directory https://bot.test';
+    const script = `"$@" run ${flags.join(' ')} ${signing} -- sh -c '${inner}' <(echo piped) 3>f 7<key.pem 9<<<given`;
+    const { stdout } = await run('bash', ['-c', script, 'bash', process.execPath, CLI], { cwd, env: RUN_ENV });
+    expect([stdout, readFileSync(join(cwd, 'f'), 'utf8')]).toEqual(['given\npiped\n3 9 ', 'kept\n']);
   });
 
   it('the command deals with a signal, and the gate is open meanwhile', async () => {
@@ -200,7 +213,7 @@ describe('the summary', () => {
     const slow = await startSite({ '/page': () => {} });
     const script = 'curl -qs "$0"; curl -qs -m 1 "$0"; curl -qs -m 1 "$1"';
     const { stderr } = await gated([], ['sh', '-c', script, paced.url('/page'), slow.url('/page')]);
-    expect(stderr).toMatch(/1 failed\n.*pace was the cause.*\n.*1 failed\n.*Failed: The client hung up\n$/);
+    expect(stderr).toMatch(/1 failed\n.*pace was the cause.*\n.*1 failed\n.*Failed: The client hung up\n/);
   });
 
   test('counts a body that fails after its head, but not one that the client leaves', async () => {

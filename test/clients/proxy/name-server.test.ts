@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { NameServer } from '../../../src/proxy/isolate.js';
+import { NameServer } from '../../../src/proxy/name-server.js';
 
 test('the name server answers nothing that is cut short, and keeps each name to its address', () => {
   const names = new NameServer();
