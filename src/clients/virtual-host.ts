@@ -17,7 +17,7 @@ export function siteUrl(dialled: URL, host: unknown): URL {
 
 /**
  * Sends a request that may carry its own Host header. That header names the site, so its robots.txt
- * decides, read from the server that is dialled. A server that is dialled by name has its say as well.
+ * decides, read from the server that is dialled. If that is dialled by a name, its own rules must allow the path too.
  */
 export async function sendWithHost(
   keeper: Gatekeeper,

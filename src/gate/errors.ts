@@ -5,6 +5,8 @@ import { clipped, printable } from '../support/text.js';
 import { scrubText } from './scrub.js';
 import type { Decision, RobotsSource } from './types.js';
 
+// The gate's refusals, and how to find one inside another library's error.
+
 // node-fetch and older versions of got copy an error's code and message into one of their own, and drop the
 // error. Refusals that may meet that fate are kept for a while, so that they can be found again by those two.
 

@@ -131,7 +131,7 @@ export function whenOver(body: Body | null, listener: () => void): void {
   else stream.once('close', listener);
 }
 
-/** A body that broke off while it was held. The caller first gets what came before, as it would without the gate. */
+/** A body that broke off while it was held. Its reader gets the chunks and then the error, as it would without a hold. */
 function brokenStream(chunks: readonly Uint8Array[], error: Error | null): Readable {
   async function* replay(): AsyncIterable<Uint8Array> {
     yield* chunks;

@@ -3,7 +3,7 @@ import { firstHeader, type HeaderMap, type ResponseHead } from './message.js';
 
 /** As many as the Fetch standard follows. */
 export const MOST_REDIRECTS = 20;
-/** For robots.txt (RFC 9309 2.3.1.2), and so for the files beside it. */
+/** For robots.txt, and so for the files beside it: https://www.rfc-editor.org/rfc/rfc9309#section-2.3.1.2 */
 export const MOST_ROBOTS_REDIRECTS = 5;
 
 export function isRedirect({ status, headers }: ResponseHead): boolean {
@@ -16,7 +16,7 @@ export function locationOf(headers: HeaderMap): string | undefined {
   return location?.replace(/[\x80-\xff]+/g, (bytes) => Buffer.from(bytes, 'latin1').toString());
 }
 
-/** Whether a redirect is followed with a GET and no body, as browsers do. */
+/** Whether a redirect is followed with a GET and no body, as in https://fetch.spec.whatwg.org/#http-redirect-fetch */
 export function turnsIntoGet(method: string, status: number): boolean {
   return status === 303 ? method !== 'GET' && method !== 'HEAD' : method === 'POST' && status <= 302 && status >= 301;
 }

@@ -14,7 +14,7 @@ export const globals = globalThis as unknown as Record<symbol, Dispatcher | unde
 const WRAPPER = /^_?Dispatcher1Wrapper\d*$/;
 const AGENT = /^_?Agent\d*$/;
 
-/** An `Agent` as undici makes it when nobody has asked: one with options may hold a SOCKS proxy or a CA. */
+/** True for the `Agent` that undici installs by itself. One with options may hold a SOCKS proxy or a CA, so it is kept. */
 function isStock(dispatcher: Dispatcher): boolean {
   const { name, prototype } = dispatcher.constructor ?? Object;
   if (WRAPPER.test(name)) return true;

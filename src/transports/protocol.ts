@@ -102,7 +102,7 @@ export class Flow implements Controller {
     this.events?.onAbort(this.reason);
   }
 
-  /** `fetch` holds its controller until a full collection, and all that this reaches would live as long. */
+  /** Lets go of the request. `fetch` keeps its controller until a full garbage collection, and would keep that too. */
   detach(): void {
     this.events = null;
     this.rawHeaders = [];

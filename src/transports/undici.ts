@@ -117,7 +117,7 @@ export interface UndiciResponse extends GateResponse {
   error?: ResponseError;
 }
 
-/** The site did answer, and the steps must see what it said. */
+/** The response behind an error of `interceptors.responseError()`. The steps must still pace by it and redact it. */
 function responseIn(error: Error & { code?: string }): UndiciResponse | null {
   if (error?.code !== 'UND_ERR_RESPONSE') return null;
   const { statusCode: status, headers, body = '' } = error as ResponseError;

@@ -26,7 +26,7 @@ export interface Hop {
 /** The fetch adapter depends on the config's `env`, though the types leave that parameter out. */
 export const resolveAdapter = axios.getAdapter as (adapter: Config['adapter'], config?: Config) => AxiosAdapter;
 
-/** axios keeps an adapter for each `env.fetch` that it has seen, so there is one, which calls the request's own. */
+/** axios caches an adapter for each `env.fetch` for ever, so all requests share this one, which calls their `send`. */
 const delegate: typeof fetch = (input, given) => {
   const { send, ...init } = given as RequestInit & { send: typeof fetch };
   return send(input, init);
@@ -43,14 +43,14 @@ export function fetchAdapterOver(send: typeof fetch, given: Config): { adapter: 
   return adapter === resolveAdapter('fetch') ? null : { adapter, config };
 }
 
-/** Only these are known to send as they are told, and to take any `responseType`. */
+/** Which of axios's own adapters this is. A custom one may ignore `transport` and `responseType`. */
 export function builtInName(adapter: AxiosAdapter, config: Config): 'http' | 'fetch' | null {
   if (adapter === resolveAdapter('http')) return 'http';
   const ownFetch = (config.env as { fetch?: unknown } | undefined)?.fetch;
   return !ownFetch && adapter === resolveAdapter('fetch', config) ? 'fetch' : null;
 }
 
-/** Has no defaults, so that it adds nothing to a config that interceptors have had their way with. */
+/** Builds URLs. It has no defaults, which would undo what interceptors have removed from a config. */
 const bare = new axios.Axios({});
 
 /** A config for exactly this URL. */
@@ -62,7 +62,7 @@ export function firstHop(config: Config): Hop {
   const text = bare.getUri(config);
   const url = URL.parse(text, config.socketPath ? 'http://localhost' : undefined);
   if (!url) throw new axios.AxiosError(`Invalid URL: ${JSON.stringify(text)} is not absolute`, 'ERR_INVALID_URL');
-  // Adapters differ on whether a bare `?` is sent, so there is none.
+  // Adapters differ on whether a bare `?` is sent. It is removed, so that the URL that is judged is the one sent.
   if (url.search === '' && text.includes('?')) return addressedTo(Object.assign(url, { search: '' }), config);
   // axios copies other params, but the caller can still change these while the request waits.
   const params = config.params instanceof URLSearchParams ? new URLSearchParams(config.params) : config.params;
@@ -146,7 +146,7 @@ interface AdapterData {
 export function readData(original: AxiosResponse): AdapterData {
   const { status, headers } = headOf(original);
   const data = bytesOf(original.data);
-  // The adapter may have joined lines, so each value counts as a line, and no bot's prefix hides the next.
+  // The adapter may have joined repeated lines. They are split, or "otherbot: none, noai" would be all for that bot.
   const headerLines = { ...headers, 'x-robots-tag': headers['x-robots-tag']?.toString().split(',') };
   return {
     response: { status, headers: describing(data, headers), headerLines, body: data.bytes },

@@ -51,7 +51,7 @@ function requestOnce({ transport }: Config, options: RequestOptions, onResponse:
   );
 }
 
-/** A stream that axios, and a caller who asked for one, can take for the message itself. */
+/** The redacted body as a stream with the fields of an `IncomingMessage`, which axios and its caller read. */
 function messageLike(message: IncomingMessage, { status, statusText, headers, body }: GateResponse): Readable {
   const source = toStream(body ?? EMPTY);
   // Not `pipeline`, which would abort the new stream's `req` and leave the stream itself open.
@@ -148,7 +148,7 @@ class HttpCall {
 /** Far more than is read of a robots.txt, for an adapter that has to be asked for all of it. */
 const MOST_BUFFERED_BYTES = 32 * 1024 * 1024;
 
-/** What belongs to the caller's request, and not to its way out. */
+/** Options that describe the caller's request rather than its connection. robots.txt must not inherit them. */
 const NOT_FOR_ROBOTS = {
   data: undefined,
   auth: undefined,

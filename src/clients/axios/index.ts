@@ -80,7 +80,7 @@ async function sendByHops(channel: Channel, first: Hop): Promise<AxiosResponse> 
 
 /**
  * axios-cache-interceptor answers a hit with an adapter that takes no config, and turns `transformResponse` off.
- * Such an adapter is called without the config, so a wrong guess has no URL to request.
+ * We call such an adapter without the config, so that even if it is no cache, it has no URL to request.
  */
 function isCacheHit(adapter: AxiosAdapter, config: Config): boolean {
   return 'cache' in config && 'id' in config && config.transformResponse === undefined && adapter.length === 0;
@@ -114,7 +114,7 @@ async function sendThroughGate(channel: Channel, shown: Config, config: Config):
   }
 }
 
-/** On the configs that a gate hands to an adapter, which may have that gate's own inside it. */
+/** Marks a config that a gate has admitted. A custom adapter may wrap the gated one, and must not gate it twice. */
 const SENT_BY: unique symbol = Symbol('gated-fetch.sentBy');
 
 /** Puts the gate around the adapter of one request, whichever that turns out to be. */

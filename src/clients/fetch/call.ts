@@ -47,7 +47,7 @@ export interface FetchCall {
 /** A `Request` that is collected no longer passes an abort on to its signal, so it lives as long as that does. */
 const requestsBySignal = new WeakMap<AbortSignal, Request>();
 
-/** Making a `Request` is a tenth of a small page's cost, so it is left out where it would hold nothing. */
+/** True if `init` has nothing for a `Request` to hold. Making one is a tenth of a small page's cost, so none is made. */
 function isBare(init: RequestInit | undefined): boolean {
   if (!init) return true;
   const isPlain = Object.getPrototypeOf(init) === Object.prototype;
@@ -82,7 +82,7 @@ function namesIn(headers: RequestInit['headers']): string[] {
   return inspect(headers, { compact: false }).match(/(?<=^ +'?)[\w-]+(?='?: )/gm) ?? [];
 }
 
-/** From Node 24 on, a `Request` keeps its dispatcher where nobody else can read it. */
+/** The dispatcher of `init`, or else of the `Request`. From Node 24 on, that one is private and cannot be read. */
 export function dispatcherOf(input: FetchInput, init: RequestInit | null | undefined): DispatcherLike | undefined {
   if (init?.dispatcher !== undefined || !isRequest(input)) return init?.dispatcher;
   return (hiddenField(input, 'dispatcher') ?? undefined) as DispatcherLike | undefined;
@@ -110,7 +110,10 @@ export function readCall(input: FetchInput, maybeInit: RequestInit | null | unde
   return { url, request, givenBody: init?.body, headerNames, signal, dispatcher };
 }
 
-/** A `Request` shows every body as a stream. The standard tells a real one apart: it allows none in `no-cors` mode. */
+/**
+ * Null if the request was given a stream. `request.body` is always a stream, but only one that was given as such is
+ * refused in `no-cors` mode: https://fetch.spec.whatwg.org/#dom-request
+ */
 function unlessStreamed(request: Request): Request | null {
   try {
     return new Request(request, { method: 'POST', mode: 'no-cors', cache: 'default' } as RequestInit);
@@ -119,6 +122,7 @@ function unlessStreamed(request: Request): Request | null {
   }
 }
 
+/** A stream that never waits would be read for ever, so a larger body is sent as a stream. */
 const LARGEST_GUESSED_BODY = 16 * 1024 * 1024;
 
 /** Any body but a stream keeps its length, and can be sent again after a redirect. */
@@ -176,7 +180,7 @@ function referrerFor({ url, referrer, referrerPolicy }: Hop): string | null {
 
 const CONDITIONS = ['if-modified-since', 'if-none-match', 'if-unmodified-since', 'if-match', 'if-range'];
 
-/** The caller's headers, and those that `fetch` adds. */
+/** The caller's headers, and those that `fetch` adds: https://fetch.spec.whatwg.org/#http-network-or-cache-fetch */
 function headersFor(hop: Hop, request: Request | null): HeaderMap {
   const { host: _, ...headers } = hop.headers;
   const referrer = referrerFor(hop);

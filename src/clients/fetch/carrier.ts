@@ -11,12 +11,12 @@ import type { OutgoingOptions } from '../../transports/undici.js';
 import { SIDE_FILE } from '../../transports/undici.js';
 import { Responder } from '../undici/responder.js';
 
-// The `fetch` option. The user's function is dressed as a dispatcher, so that every client can leave by it.
+// The `fetch` option. The user's function is wrapped in a dispatcher, so that every client can send through it.
 
 function headersOf({ headers }: Response): HeaderMap {
   const map: HeaderMap = Object.fromEntries(headers);
   if (headers.has('set-cookie')) map['set-cookie'] = headers.getSetCookie();
-  // `Headers` joins lines, so each value counts as a line, and no bot's prefix hides the next.
+  // `Headers` joins repeated lines. They are split again, or "otherbot: none, noai" would be read as all for that bot.
   if (headers.has('x-robots-tag')) map['x-robots-tag'] = headers.get('x-robots-tag')?.split(/,\s*/);
   return asDecoded(map);
 }

@@ -27,7 +27,8 @@ function originOf({ protocol, host, port }: RequestOptions): string {
   return new URL(`${protocol}//${authorityOf(host as string, port as number)}`).origin;
 }
 
-function elsewhere(options: RequestOptions, url: URL): RequestOptions {
+/** The options for a robots.txt that has redirected to another origin. */
+function optionsForOtherOrigin(options: RequestOptions, url: URL): RequestOptions {
   const { protocol } = url;
   const host = unbracketed(url.hostname);
   const port = url.port || (protocol === 'https:' ? 443 : 80);
@@ -48,7 +49,7 @@ export function routeByOptions(incoming: IncomingMessage, options: RequestOption
   const pathTo = isProxied ? wireUrl : pathAndQuery;
 
   const forSideFile = (side: GateRequest): RequestOptions => ({
-    ...(isProxied || side.url.origin === origin ? options : elsewhere(options, side.url)),
+    ...(isProxied || side.url.origin === origin ? options : optionsForOtherOrigin(options, side.url)),
     path: pathTo(side.url),
     headers,
   });

@@ -47,7 +47,7 @@ function listIn(value: HeaderMap[string]): string[] {
   return value === undefined ? [] : String(value).split(/\s*,\s*/);
 }
 
-/** The headers that a proxy passes on (RFC 9110, section 7.6.1). Their names must be in lower case. */
+/** The headers that a proxy passes on (https://www.rfc-editor.org/rfc/rfc9110#section-7.6.1), given in lower case. */
 export function endToEnd(headers: HeaderMap): HeaderMap {
   const named = listIn(headers.connection && String(headers.connection).toLowerCase());
   const passed: HeaderMap = {};
@@ -73,7 +73,7 @@ function requestHeaders({ headers, rawHeaders }: IncomingMessage): HeaderMap {
 /** The values of Sec-Fetch-Dest for code, which a browser may hold to a hash. */
 const CODE = /^(?:script|style|(?:shared|service)?worker|(?:audio|paint)worklet)$/;
 const GIT_TYPE = /^application\/x-git-/i;
-/** What git asks of a server that has only files, which come under any type. */
+/** The paths of git's "dumb" protocol, which a plain file server sends under any Content-Type. */
 const GIT_FILE = /\/(?:info\/refs|HEAD|objects\/(?:info\/[\w-]+|[\da-f]{2}\/[\da-f]+|pack\/pack-[\da-f]+\.\w+))$/;
 
 /** True for a body that redaction would break: git's protocol, and a browser's scripts and style sheets. */
@@ -88,7 +88,7 @@ function isVerbatim(url: URL, request: HeaderMap, { status, headers }: ResponseH
 /** The client's request cannot be understood. */
 class BadRequest extends Error {}
 
-/** The error types of RFC 9209, by the codes that lead to them. */
+/** The error types of Proxy-Status, by the codes that lead to them: https://www.rfc-editor.org/rfc/rfc9209#section-2.3 */
 const ERROR_TYPES: readonly (readonly [RegExp, string])[] = [
   [/^(?:ENOTFOUND|EAI_)/, 'dns_error'],
   [/^ECONNREFUSED$/, 'connection_refused'],
@@ -124,7 +124,7 @@ function shortenKeepAlive(outgoing: ServerResponse): void {
   const { socket, httpVersionMajor } = outgoing.req;
   if (httpVersionMajor !== 1 || !outgoing.shouldKeepAlive) return;
   outgoing.setHeader('keep-alive', `timeout=${IDLE_SECONDS}`);
-  // By now Node has started its own timer, unless another request is waiting. It stops it at the next request.
+  // By `finish`, Node has started its idle timer, unless another request is waiting. Only a running one is shortened.
   outgoing.once('finish', () => socket.timeout && socket.setTimeout((IDLE_SECONDS + 1) * 1000));
 }
 
@@ -172,10 +172,10 @@ function uploading(transport: Transport, incoming: IncomingMessage, outgoing: Se
   };
 }
 
-/** A transport destroys the body of a request that fails, and the client must still be told why. */
+/** A transport destroys the body of a request that fails. It gets a copy, so that the client can still be answered. */
 function uploadOf(incoming: IncomingMessage): PassThrough {
   const body = incoming.pipe(new PassThrough());
-  // The rest is dropped, since many clients send all before they read. This follows `pipe`, whose own listener pauses.
+  // The rest is drained, since many clients read only once they have sent all. `pipe` pauses on `close`, so it goes first.
   return body.on('error', () => {}).on('close', () => incoming.resume());
 }
 

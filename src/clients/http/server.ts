@@ -9,8 +9,8 @@ import { MOST_HEADER_BYTES } from '../../http/message.js';
 const SILENCE_MS = 5000;
 
 /**
- * Ends our side, and drops what the peer still sends until it hangs up or falls silent (RFC 9112, section 9.6).
- * To close with bytes unread would reset the connection, and the peer could lose its answer.
+ * Ends our side, and drops what the peer still sends until it hangs up or falls silent. To close with bytes unread would
+ * reset the connection, and the peer could lose its answer: https://www.rfc-editor.org/rfc/rfc9112#section-9.6
  */
 export function linger(socket: Socket): void {
   socket.resume().end(() => socket.setTimeout(SILENCE_MS, () => socket.destroy()));
@@ -24,7 +24,7 @@ function ignoreFailedWrites(socket: Socket): void {
 }
 
 /** `pipeline`, used both ways, would add so many listeners to a socket that Node warns of a leak. */
-function pour(from: Socket, to: Socket): void {
+function pipeOneWay(from: Socket, to: Socket): void {
   const finish = (): void => {
     to.unpipe(from);
     from.unpipe(to);
@@ -41,8 +41,8 @@ function pour(from: Socket, to: Socket): void {
 
 /** Passes each connection's bytes to the other, until both have ended. */
 export function relay(one: Socket, other: Socket): void {
-  pour(one, other);
-  pour(other, one);
+  pipeOneWay(one, other);
+  pipeOneWay(other, one);
 }
 
 /** The parser's errors for which Node has a status other than 400. */

@@ -25,7 +25,7 @@ function split(parameters: unknown[]): [before: unknown[], options: RequestOptio
   return [parameters.slice(0, at), options, parameters.slice(hasOptions ? at + 1 : at)];
 }
 
-/** A Unix socket is no site. A tunnel is how some other request, which is gated, reaches its proxy. */
+/** A Unix socket is left alone. So is CONNECT, which an agent sends to a proxy for a request that is gated itself. */
 function needsGate(options: RequestOptions): boolean {
   const isGated = ADMITTED in options || (options.agent instanceof Object && GATED in options.agent);
   return !isGated && !options.socketPath && options.method?.toUpperCase() !== 'CONNECT';

@@ -102,13 +102,13 @@ function urlOf(path: string, origin: string): URL | null {
   return URL.parse(path.startsWith('/') ? origin + path : path);
 }
 
-/** It leaves the host out, because a dns interceptor or a proxy below the gate changes it. */
+/** Identifies an announced request. It leaves the host out, because a dns interceptor or a proxy below the gate changes it. */
 function fingerprint({ userAgent, path }: Announcement): string {
   const url = urlOf(path, 'http://host');
   return `${userAgent} ${url ? pathAndQuery(url) : path}`;
 }
 
-/** A copy of undici that was bundled has no module to be found by, so what no gate has announced is failed unsent. */
+/** A bundled undici has no module to patch. It still reports each write, so one that no gate announced is stopped. */
 export function failBundledUndici({ settings }: Gatekeeper): void {
   const announced = new LRUCache<string, true>({ max: MOST_REMEMBERED });
   ANNOUNCEMENTS.subscribe((message) => announced.set(fingerprint(message as Announcement), true));

@@ -132,8 +132,8 @@ function trailsOnward(dialled: URL, { redirects, host }: Trail, location: string
 }
 
 /**
- * How each request came about. Whoever follows redirects above an interceptor does not say so, but asks
- * for the Location in the turn in which it hears of the head or of the end.
+ * Works out which requests follow a redirect, since undici does not tell an interceptor. `fetch` and the redirect
+ * interceptor request the Location in the same turn of the event loop in which they get the response's head or end.
  */
 class RedirectTrails {
   private readonly byTarget = new Map<string, Set<Trail>>();
