@@ -8,7 +8,8 @@ import { EXIT, exitWith, warn } from './output.js';
 
 function exitCodeOf({ code, transferred, errors }: GitOutcome): number {
   if (code === 0) return EXIT.ok;
-  // A local command's 1 is an answer, as from `diff --exit-code`. A transfer's would read as a refusal.
+  // Exit code 1 is passed on from a local command, such as `diff --exit-code`. From a transfer it would look like
+  // our own code for a refusal.
   return (transferred ? errors.some(isRefusal) : code === 1) ? EXIT.found : EXIT.failed;
 }
 

@@ -55,7 +55,7 @@ async function readLocal({ name, error }: Source): Promise<Buffer> {
   });
 }
 
-async function bodyOf(response: GateResponse): Promise<Buffer> {
+async function readRobotsBytes(response: GateResponse): Promise<Buffer> {
   if (!isSuccess(response.status)) throw new Error(`status ${response.status}`);
   const bytes = await readBody(response.body, MOST_BYTES_READ);
   if (response.truncated && bytes.length < MOST_BYTES_READ) throw new Error('unexpected end of file');
@@ -70,7 +70,7 @@ function readUrl(gate: Gate, url: URL, timeoutMs: number): Promise<Buffer> {
     mostRedirects: MOST_ROBOTS_REDIRECTS,
   };
   return keeperOf(gate)
-    .download(url, { timeoutMs, skipsBody: isNoFile, ...asRobots }, bodyOf)
+    .download(url, { timeoutMs, skipsBody: isNoFile, ...asRobots }, readRobotsBytes)
     .catch((cause) => {
       throw new Error(`Cannot read ${url.href}`, { cause });
     });

@@ -274,7 +274,7 @@ interface SitemapFlags extends GateFlags {
 }
 
 /** When JSON has standard output, the text goes to standard error. */
-function print(lines: readonly string[], { json }: SitemapFlags): void {
+function printText(lines: readonly string[], { json }: SitemapFlags): void {
   clearProgress();
   for (const line of lines) {
     if (json === '-') process.stderr.write(`${printable(line)}\n`);
@@ -290,7 +290,7 @@ async function writeJson(pieces: Iterable<string>, { json }: SitemapFlags): Prom
 async function listAgents(options: SitemapOptions, flags: SitemapFlags): Promise<void> {
   const { agents, warnings } = await listCrawlers(options);
   for (const warning of warnings) warn(warning);
-  print(crawlerListLines(agents, process.stdout.isTTY), flags);
+  printText(crawlerListLines(agents, process.stdout.isTTY), flags);
   await writeJson([toJson({ agents })], flags);
 }
 
@@ -299,9 +299,9 @@ async function check(sources: string[], options: SitemapOptions, flags: SitemapF
   if (report.errors.length > 0) exitWith(EXIT.failed);
   else if (!report.ok && !flags.reportOnly) exitWith(EXIT.found);
 
-  if (flags.github) print(annotations(report, flags.reportOnly ? 'warning' : 'error'), flags);
+  if (flags.github) printText(annotations(report, flags.reportOnly ? 'warning' : 'error'), flags);
   else for (const message of [...report.warnings, ...report.errors]) warn(message);
-  print(reportLines(report), flags);
+  printText(reportLines(report), flags);
   await writeJson(jsonPieces(report), flags);
   if (flags.github) await writeSummary(report);
 }

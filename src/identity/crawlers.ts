@@ -35,7 +35,10 @@ const ofProviders: Crawler[] = Object.entries(PROVIDERS).flatMap(([provider, ent
 /** The providers' crawlers come first. */
 export const CRAWLERS: readonly Crawler[] = [...ofProviders, ...others];
 
-/** The groups that a crawler obeys: its own, else those of the crawler that it follows, else `*` (RFC 9309 2.2.1). */
+/**
+ * The groups that a crawler obeys: its own, else those of the crawler that it follows, else `*`.
+ * https://www.rfc-editor.org/rfc/rfc9309#section-2.2.1
+ */
 export function groupsFor(token: string, file: RobotsFile): Selection {
   const name = nameOfToken(token);
   const follows = CRAWLERS.find((crawler) => nameOfToken(crawler.token) === name)?.follows;

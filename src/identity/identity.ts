@@ -153,7 +153,7 @@ function fromEnvironment(env: Environment, name: string, check: Check): string |
 }
 
 function userAgentFor(agent: string, contact: string | undefined): string {
-  // Unescaped, a parenthesis would end the header's comment (RFC 9110 5.6.5).
+  // Unescaped, a parenthesis would end the header's comment. https://www.rfc-editor.org/rfc/rfc9110#section-5.6.5
   const reach = contact === undefined ? '' : `; +${contact.trim().replace(/[()\\]/g, '\\$&')}`;
   return `Mozilla/5.0 (compatible; ${agent}${reach})`;
 }

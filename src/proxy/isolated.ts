@@ -81,7 +81,7 @@ async function abandon(): Promise<never> {
   process.exit();
 }
 
-async function obey(order: Order): Promise<unknown> {
+async function handleOrder(order: Order): Promise<unknown> {
   if ('listen' in order)
     return setUp(order.listen, order.proxyPort, order.outside).catch(({ message }) => finish({ unusable: message }));
   if ('kill' in order) return running ? running.kill(order.kill) : finish({ failed: `Stopped by ${order.kill}` });
@@ -99,5 +99,5 @@ async function obey(order: Order): Promise<unknown> {
 }
 
 for (const signal of PASSED_SIGNALS) process.on(signal, () => {});
-process.on('message', (order: Order) => obey(order).catch(({ message }) => finish({ failed: message })));
+process.on('message', (order: Order) => handleOrder(order).catch(({ message }) => finish({ failed: message })));
 process.on('disconnect', abandon);

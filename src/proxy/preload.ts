@@ -119,7 +119,10 @@ function divertAgents(dialler: Dialler): void {
   }
 }
 
-/** Over TLS, undici and `node:http2` say what they speak. Without it, they are known by what they have just begun. */
+/**
+ * Diverts the connections of undici and `node:http2`. Over TLS their ALPN offer shows that they carry HTTP. A plain
+ * one is known by being made in the same tick in which either has said that it is about to connect.
+ */
 function divertConnections(dialler: Dialler): void {
   let expectsHttp = false;
   const expectHttp = (): void => {
@@ -156,7 +159,7 @@ function divertConnections(dialler: Dialler): void {
   Object.assign(tls, { connect: diverting(tls.connect as Connect, true) });
 }
 
-/** An agent or a connector may make its connection in some way of its own. Nothing is written to such a one. */
+/** A custom agent or connector may open a socket that was not diverted. It is replaced or closed before any write. */
 function guardOtherConnections(dialler: Dialler): void {
   const { diversion } = dialler;
   const goesRound = (socket: unknown): socket is Socket =>

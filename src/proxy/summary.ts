@@ -21,7 +21,7 @@ interface Refusals {
   reason: string;
   group: string | null;
   rule: Rule | null;
-  /** That of the first refusal. */
+  /** The first refusal's message. */
   message: string;
   count: number;
   urls: string[];

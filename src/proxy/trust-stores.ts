@@ -93,7 +93,7 @@ function integer(value: number, bytes: 2 | 4): Buffer {
 }
 
 const JKS = { magic: 0xfeedfeed, version: 2, trustedCertificate: 2, salt: 'Mighty Aphrodite' };
-/** Every Java's own store has this one. It guards nothing secret. */
+/** The password of Java's own `cacerts`. The store holds only public certificates. */
 export const KEY_STORE_PASSWORD = 'changeit';
 
 /** The certificates as a JKS file, which every Java reads. `keytool` would take a second, and may not be there. */

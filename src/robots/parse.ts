@@ -26,17 +26,18 @@ function respell(found: string): string {
 }
 
 /**
- * Normalises escapes, so that rules and URLs can be compared (RFC 9309 2.2.2). `/%7eé` becomes `/~%C3%A9`.
+ * Normalises escapes, so that rules and URLs can be compared: `/%7eé` becomes `/~%C3%A9`.
+ * https://www.rfc-editor.org/rfc/rfc9309#section-2.2.2
  * The result is printable ASCII.
  */
 export function oneSpelling(text: string): string {
   return NEEDS_RESPELLING.test(text) ? text.replace(ESCAPE_OR_UNSAFE, respell) : text;
 }
 
-/** RFC 9309 2.5 asks a parser to read at least 500 KiB. */
+/** A parser must read at least 500 KiB. https://www.rfc-editor.org/rfc/rfc9309#section-2.5 */
 export const MAX_ROBOTS_BYTES: number = 512 * 1024;
 
-/** Reading one UTF-16 unit past the limit shows whether the file goes on, and whether the limit cuts a line. */
+/** Two more bytes, which are one character even in UTF-16, show whether the limit falls within a line. */
 export const MOST_BYTES_READ: number = MAX_ROBOTS_BYTES + 2;
 
 export function isPastLimit(input: string | Uint8Array | ArrayBuffer): boolean {
@@ -139,7 +140,7 @@ const KIND_OF_KEY: ReadonlyMap<string, RecordKind> = new Map(
  */
 const LONGER_KEY = new RegExp(`^(${[...SPELLINGS.disallow, ...SPELLINGS['user-agent']].join('|')})[\\w -]+$`);
 
-/** A key and then one word or a path. Longer lines are prose. */
+/** A record that lacks its colon, such as `Disallow /a`. A line with more words is taken for prose. */
 const WITHOUT_COLON = /^(user agent|crawl delay|[a-z-]+)\s+(\S+|[/*].*)$/i;
 const OTHER_KEY = /^[a-z][\w -]*$/i;
 
@@ -151,7 +152,7 @@ function kindOf(key: string): RecordKind | undefined {
 }
 
 function readRecord(source: string, line: number): RobotsRecord | null {
-  // trim() would take a byte order mark for a space, but past the first line it spoils the key.
+  // `trim` would strip a byte order mark. Past the first line other crawlers keep it, and so do not know the key.
   if (line > 1 && source.charCodeAt(0) === 0xfeff) return null;
   const comment = source.indexOf('#');
   const content = comment < 0 ? source : source.slice(0, comment);
@@ -171,7 +172,7 @@ export function splitLines(text: string): string[] {
   return text.includes('\r') ? text.split(/\r\n?|\n/) : text.split('\n');
 }
 
-/** Every line that parses. The others are passed over (RFC 9309 2.3.1.5). */
+/** Every line that parses. The others are skipped. https://www.rfc-editor.org/rfc/rfc9309#section-2.3.1.5 */
 export function readRecords(text: string): RobotsRecord[] {
   const records: RobotsRecord[] = [];
   let line = 0;
@@ -246,7 +247,10 @@ export function nameOfToken(token: string): string {
   return STAR_VALUE.test(trimmed) ? STAR : (LONGER_RUN.exec(trimmed)?.[0] ?? '').toLowerCase();
 }
 
-/** The names that a `User-agent` value addresses. RFC 9309 ends a name at a digit, so `AI2Bot` is also `ai`. */
+/**
+ * The names that a `User-agent` value addresses. The standard allows no digit in a name, so a strict parser reads
+ * `AI2Bot` as `ai`, and we match both. https://www.rfc-editor.org/rfc/rfc9309#section-2.2.1
+ */
 export function namesOfAgent(value: string): string[] {
   const longer = nameOfToken(value);
   const short = RFC_RUN.exec(longer)?.[0];

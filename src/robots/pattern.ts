@@ -1,5 +1,5 @@
 import { invalid } from '../support/expect.js';
-import { pathAndQuery, tryUrl } from '../support/url.js';
+import { pathAndQuery } from '../support/url.js';
 import { oneSpelling, type RobotsRecord } from './parse.js';
 
 // Matches one rule's pattern against a URL's path, in time that stays small however many wildcards it has.
@@ -55,7 +55,7 @@ export const LONGEST_URL: number = 32 * 1024;
 /** How many characters `indexOf` may pass over in one decision before an index pays for itself. */
 const PLAIN_SEARCH_BUDGET = 1_000_000;
 
-/** The characters of a text, folded into 32 bits. A text cannot hold another that has a bit which it lacks. */
+/** A 32-bit summary of which characters a text has. If a pattern sets a bit that a path does not, it cannot match. */
 export function characterBits(text: string): number {
   let bits = 0;
   for (let index = 0; index < text.length; index++) bits |= 1 << (text.charCodeAt(index) % 32);
@@ -93,7 +93,7 @@ export class Target {
 
 export function targetOf(url: string | URL): Target {
   if (typeof url === 'string') {
-    const parsed = tryUrl(url.startsWith('/') ? `http://host${url}` : url);
+    const parsed = URL.parse(url.startsWith('/') ? `http://host${url}` : url);
     if (parsed) return targetOf(parsed);
   } else if (url instanceof URL && url.pathname.startsWith('/')) {
     return new Target(oneSpelling(pathAndQuery(url)));
@@ -162,7 +162,7 @@ export function matches(pattern: Pattern, target: Target): boolean {
 
 export interface RankedRule {
   record: RobotsRecord;
-  /** Length decides, and at equal length Allow does (RFC 9309 2.2.2). */
+  /** The longer rule wins, and of two as long the Allow. https://www.rfc-editor.org/rfc/rfc9309#section-2.2.2 */
   strength: number;
 }
 

@@ -98,9 +98,10 @@ function indexAgents(groups: readonly Group[]): Map<string, AgentRules> {
   return agents;
 }
 
-// Servers take some different URLs for the same one: most merge doubled slashes in a path, and in a query
-// `/` and `?` mean what their escapes do (RFC 9309 2.2.2). A URL that is allowed as written is therefore
-// read a second time, as a server would read it. That reading can only forbid.
+// Servers take some different URLs for the same one. Most merge doubled slashes in a path, and in a query `%2F` and
+// `%3F` mean `/` and `?`. So that `//private` cannot pass `Disallow: /private`, a URL that is allowed as written is
+// judged again as a server would read it. That second reading can only forbid.
+// https://www.rfc-editor.org/rfc/rfc9309#section-2.2.2
 
 const MAY_READ_OTHERWISE = /\/\/|\?.*(?:[/?]|%[23]F)/;
 

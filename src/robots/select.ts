@@ -12,7 +12,7 @@ import type { Rule, Verdict } from './types.js';
 
 // Sorts records into groups, indexes each group's rules, and judges a path by the groups that bind one collector.
 
-/** One or more `User-agent` lines and the records below them (RFC 9309 2.1). */
+/** One or more `User-agent` lines and the records below them. https://www.rfc-editor.org/rfc/rfc9309#section-2.1 */
 export interface Group {
   agents: RobotsRecord[];
   /** `Allow` and `Disallow` records that have a value. */
@@ -182,7 +182,7 @@ export class RuleIndex {
   }
 }
 
-/** All the groups that name one agent, combined (RFC 9309 2.2.1). */
+/** All the groups that name one agent, combined. https://www.rfc-editor.org/rfc/rfc9309#section-2.2.1 */
 export class AgentRules {
   private readonly memberships: { index: RuleIndex; agentLine: number }[] = [];
 
@@ -203,7 +203,7 @@ export class AgentRules {
     return this.groups.map(({ agents }) => agents[0]?.line).join();
   }
 
-  /** The records that are no rules and hold for this agent: those below its line in each group. */
+  /** The agent's records other than Allow and Disallow, such as Crawl-delay. Only those below its own line count. */
   get others(): RobotsRecord[] {
     return this.memberships.flatMap(({ index, agentLine }) =>
       index.group.others.filter(({ line }) => line > agentLine),

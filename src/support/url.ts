@@ -15,7 +15,7 @@ export function tryUrl(input: string, base?: string | URL): URL | null {
 /** Always a new `URL`, so that a later change to the caller's cannot reach us. */
 export function parseHttpUrl(input: unknown, name = 'URL'): URL {
   const text = input instanceof URL ? input.href : input;
-  const url = typeof text === 'string' ? tryUrl(text) : null;
+  const url = typeof text === 'string' ? URL.parse(text) : null;
   if (!url || !isHttp(url)) throw invalid(name, 'an absolute http or https URL', text);
   return url;
 }
@@ -31,6 +31,17 @@ export function pathAndQuery(url: URL): string {
 /** The URL as a server sees it: no credentials and no fragment. */
 export function wireUrl(url: URL): string {
   return url.origin + pathAndQuery(url);
+}
+
+/** Leaves a `%` that starts no escape as it is. https://url.spec.whatwg.org/#percent-decode */
+export function percentDecode(text: string): Buffer {
+  const decode = (_escape: string, hex: string): string => String.fromCharCode(Number.parseInt(hex, 16));
+  return Buffer.from(
+    Buffer.from(text)
+      .toString('latin1')
+      .replace(/%([\da-f]{2})/gi, decode),
+    'latin1',
+  );
 }
 
 /** A URL's hostname as sockets and certificates write it: an IPv6 address has no brackets. */

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import type { Dispatcher } from 'undici';
 import type { Environment } from '../gate/environment.js';
-import { unbracketed } from '../support/url.js';
+import { percentDecode, unbracketed } from '../support/url.js';
 
 // The proxy variables, read as curl reads them.
 
@@ -30,16 +30,9 @@ export function isListed(hostname: string, noProxy: string): boolean {
 /** undici sends credentials only if both are there, and many services give a key with an empty password. */
 export function proxyOptions(uri: string): { uri: string; token?: string; proxyTunnel: false } {
   const { username, password } = new URL(uri);
-  const credentials = unescapeBytes(`${username}:${password}`).toString('base64');
+  const credentials = percentDecode(`${username}:${password}`).toString('base64');
   // Many proxies refuse a tunnel to port 80, so plain HTTP is sent to them as it is.
   return { uri, proxyTunnel: false, ...((username || password) && { token: `Basic ${credentials}` }) };
-}
-
-function unescapeBytes(text: string): Buffer {
-  return Buffer.from(
-    text.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
-    'latin1',
-  );
 }
 
 /** The first of these variables that is set, in lower case or upper, as a URL. It may lack its scheme. */

@@ -1,9 +1,8 @@
-import { unescape as unescapeSafely } from 'node:querystring';
 import axios, { type AxiosBasicCredentials, type AxiosHeaders, type AxiosResponse } from 'axios';
 import type { ResponseHead } from '../../http/message.js';
 import { locationOf, turnsIntoGet } from '../../http/redirects.js';
 import { describeError } from '../../support/text.js';
-import { isHttp } from '../../support/url.js';
+import { isHttp, percentDecode } from '../../support/url.js';
 import { addressedTo, type Config, type Hop, methodOf } from './config.js';
 
 // The rules, messages and codes here are those of follow-redirects, which the http adapter would have used.
@@ -27,7 +26,7 @@ export function tooManyRedirects({ request }: AxiosResponse): Error {
 
 export function credentialsOf({ url, config }: Hop): AxiosBasicCredentials | undefined {
   if (config.auth || !(url.username || url.password)) return config.auth;
-  return { username: unescapeSafely(url.username), password: unescapeSafely(url.password) };
+  return { username: percentDecode(url.username).toString(), password: percentDecode(url.password).toString() };
 }
 
 /** The method and the body of the next hop. */

@@ -1,7 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { tryUrl } from '../../support/url.js';
 
 // Reads a git command line as git does, to learn whether it may run and which repositories it would ask.
 
@@ -196,7 +195,7 @@ async function addressOf(git: LocalGit, name: string): Promise<string> {
 }
 
 function asRemote(name: string, address: string): Remote | null {
-  const base = /^https?:\/\/[^/]/.test(address) ? tryUrl(address.replace(/\/?$/, '/')) : null;
+  const base = /^https?:\/\/[^/]/.test(address) ? URL.parse(address.replace(/\/?$/, '/')) : null;
   if (!base) return null;
   base.password = '';
   return { name, base };

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { type ConnectionOptions, checkServerIdentity, rootCertificates } from 'node:tls';
 import { Agent, type Dispatcher, Pool, ProxyAgent } from 'undici';
 import { MOST_HEADER_BYTES } from '../../http/message.js';
-import { tryUrl, wireUrl } from '../../support/url.js';
+import { wireUrl } from '../../support/url.js';
 import { isListed, proxyOptions } from '../../transports/environment-proxy.js';
 import { readIfThere } from '../trust-stores.js';
 import { GitRefusal, type LocalGit, type Remote } from './arguments.js';
@@ -134,7 +134,7 @@ function parseProxy(written: string): string {
   if (!/^https?$/i.test(scheme)) {
     throw new GitRefusal(`git's ${scheme} proxy`, "cannot carry the gate's requests; use an http(s) proxy");
   }
-  const url = tryUrl(`${scheme}://${rest}`);
+  const url = URL.parse(`${scheme}://${rest}`);
   if (!url) throw new Error("git's proxy is not a valid URL");
   if (url.protocol === 'http:' && !/:\d+(?:\/|$)/.test(rest)) url.port = CURLS_PROXY_PORT;
   return url.href;
@@ -150,7 +150,7 @@ async function upstreamProxy(git: LocalGit, { name, base }: Remote): Promise<str
   return parseProxy(written);
 }
 
-/** What git adds to a repository's URL. */
+/** What git adds to a repository's URL. https://git-scm.com/docs/http-protocol#_url_format */
 const GIT_PATH = /(?<=\/)(?:info\/refs|git-[a-z-]+|HEAD|objects\/[^/]+\/[^/]+)$/;
 
 const factory = (origin: string | URL, options: object): Pool =>

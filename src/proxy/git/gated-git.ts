@@ -167,7 +167,7 @@ export async function runGit(gate: Gate, argv: readonly string[]): Promise<GitOu
     : planOther(git, subcommand, args));
 
   const dispatchers = new GitDispatchers(view, remotes);
-  // robots.txt takes the way of the repository for which it is read, since a setting may name that path alone.
+  // robots.txt is requested with the repository's proxy and certificates, since git's settings may name only its path.
   const dispatcherFor: DispatcherFor = (url, requested) =>
     dispatchers.get(url.origin === requested.origin ? requested : url).then(asDispatcher);
   const errors: unknown[] = [];

@@ -12,7 +12,7 @@ type Reading = (record: RobotsRecord) => CompiledRule[];
 
 const INDEX_PAGE = /\/index\.htm[^/]*$/;
 
-/** Leaves each escape as it is, and escapes only what no URL can hold (RFC 9309 2.2.2). */
+/** Some crawlers leave each escape as it is, and escape only the characters that no URL can hold. */
 const asWritten = (text: string): string => text.replace(/[^!-~]+/g, oneSpelling);
 
 const allowsIndexPage = ({ kind, value }: RobotsRecord): boolean => kind === 'allow' && INDEX_PAGE.test(value);
@@ -62,7 +62,7 @@ function audiencesByGroup(file: RobotsFile): Map<Group, Audience[]> {
     const audience = audienceOf(groups);
     for (const group of groups) byGroup.get(group)?.push(audience);
   }
-  // A group whose names we cannot read may still bind a crawler that can.
+  // A group with a User-agent name that our parser rejects may still bind some other crawler.
   for (const [group, audiences] of byGroup) if (audiences.length === 0) audiences.push(audienceOf([group]));
   return byGroup;
 }
@@ -120,29 +120,29 @@ export interface DeadRules {
   /** Each dead rule, with the rules that decide in its place. */
   dead: Map<RobotsRecord, RobotsRecord[]>;
   undecided: Set<RobotsRecord>;
-  /** The last rule of each group that has none left without its dead ones, and so would merge with the next. */
+  /** The last rule of each group whose rules are all dead. With no rule left, the group would merge with the next. */
   groupKeepers: Set<RobotsRecord>;
 }
 
 type Findings = Pick<DeadRules, 'dead' | 'undecided'>;
 
-/** Two rules have the same identity if every crawler reads them alike. */
-export function identityOf({ kind, value }: RobotsRecord): string {
+/** Two rules have the same key if every crawler reads them alike. */
+export function ruleKey({ kind, value }: RobotsRecord): string {
   return `${kind} ${asWritten(value)}`;
 }
 
 /** Marks as dead the rules that cannot match, and the repeats within a group. It returns the rest. */
-function sift(file: RobotsFile, { dead }: Findings): GroupedRule[] {
+function dropRepeatsAndInvalid(file: RobotsFile, { dead }: Findings): GroupedRule[] {
   const rest: GroupedRule[] = [];
   for (const group of file.groups) {
     const firsts = new Map<string, RobotsRecord>();
     for (const record of group.rules) {
-      const identity = identityOf(record);
-      const first = firsts.get(identity);
+      const key = ruleKey(record);
+      const first = firsts.get(key);
       if (first || !compilePattern(record.value)) {
         dead.set(record, first ? [first] : []);
       } else {
-        firsts.set(identity, record);
+        firsts.set(key, record);
         rest.push({ record, group });
       }
     }
@@ -151,8 +151,12 @@ function sift(file: RobotsFile, { dead }: Findings): GroupedRule[] {
 }
 
 /** The rules that are dead in the file as it stands, each taken alone. */
-function deadAlone(rules: readonly GroupedRule[], judge: Judge, { dead, undecided }: Findings): GroupedRule[] {
-  // The judge never sees the repeats. A rule that has one is dead when taken alone, since the repeat does its work.
+function findDeadIndividually(
+  rules: readonly GroupedRule[],
+  judge: Judge,
+  { dead, undecided }: Findings,
+): GroupedRule[] {
+  // Repeats were dropped before the judge was made. A rule that has one is dead by itself, as the repeat does its work.
   const repeated = new Set([...dead.values()].flat());
   return rules.filter((rule) => {
     if (repeated.has(rule.record)) return true;
@@ -179,11 +183,11 @@ function removeInTurn(candidates: readonly GroupedRule[], judge: Judge, { dead, 
 }
 
 /** A dead rule should cite rules that stay: of `/a`, `/ab` and `/abc`, the last should cite `/a`. */
-function citeSurvivors(candidates: readonly GroupedRule[], judge: Judge, { dead }: Findings): void {
+function citeRemainingRules(candidates: readonly GroupedRule[], judge: Judge, { dead }: Findings): void {
   const isDead = (record: RobotsRecord): boolean => dead.has(record);
   for (const rule of candidates) {
     const deciders = dead.get(rule.record);
-    if (!deciders?.some(isDead) || identityOf(deciders[0] as RobotsRecord) === identityOf(rule.record)) continue;
+    if (!deciders?.some(isDead) || ruleKey(deciders[0] as RobotsRecord) === ruleKey(rule.record)) continue;
     const outcome = judge.outcome(rule, isDead);
     if (outcome.status === 'dead') dead.set(rule.record, outcome.deciders);
   }
@@ -192,11 +196,11 @@ function citeSurvivors(candidates: readonly GroupedRule[], judge: Judge, { dead 
 /** Each rule found is dead in the file as it stands, and all of them can be removed together. */
 export function findDeadRules(file: RobotsFile): DeadRules {
   const findings: Findings = { dead: new Map(), undecided: new Set() };
-  const rules = sift(file, findings);
+  const rules = dropRepeatsAndInvalid(file, findings);
   const judge = new Judge(file, rules);
-  const candidates = deadAlone(rules, judge, findings);
+  const candidates = findDeadIndividually(rules, judge, findings);
   removeInTurn(candidates, judge, findings);
-  citeSurvivors(candidates, judge, findings);
+  citeRemainingRules(candidates, judge, findings);
   const emptied = file.groups.filter(
     ({ rules, others }) => !others.some(isRule) && rules.every((record) => findings.dead.has(record)),
   );

@@ -2,7 +2,7 @@ import type { RobotsRecord } from '../../robots/parse.js';
 import { compilePattern } from '../../robots/pattern.js';
 import { describeRule } from '../../robots/select.js';
 import { clipped, escapeCharacter, printable } from '../../support/text.js';
-import { identityOf } from './dead-rules.js';
+import { ruleKey } from './dead-rules.js';
 
 // The form of the linter's result, and the words in which it explains a dead rule.
 
@@ -153,7 +153,7 @@ function explain(record: RobotsRecord, deciders: readonly RobotsRecord[]): Expla
     return { kind: 'never-matches', message };
   }
   const [main] = deciders;
-  if (main && identityOf(main) === identityOf(record)) {
+  if (main && ruleKey(main) === ruleKey(record)) {
     return { kind: 'losing-duplicate', message: `It repeats line ${main.line}.` };
   }
   if (record.kind === 'allow') return { kind: 'redundant-allow', message: explainAllow(deciders) };

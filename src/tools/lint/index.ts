@@ -52,7 +52,7 @@ function pruneText(text: string, { dead, groupKeepers }: DeadRules, toUnits: (te
     const record = deadByLine.get(++line);
     newline = ending || newline;
     if (!record) return whole;
-    // The line may be the only trace of what its author wanted, so that stays, with any comment.
+    // The line may be the only trace of what its author meant, so the likely rule and any comment are kept.
     const meant = intendedRule(record);
     const comment = content.includes('#') ? ` ${content.slice(content.indexOf('#'))}` : '';
     const lines = [meant && `# Probably meant: ${toUnits(meant)}${comment}`, groupKeepers.has(record) && 'Disallow:'];

@@ -21,7 +21,6 @@ import {
   CONTENT_USAGE_VALUES,
   readContentUsage,
 } from '../../signals/statement.js';
-import { tryUrl } from '../../support/url.js';
 import { type LintNotice, type LintWarning, quote } from './findings.js';
 import { Budget } from './trial.js';
 
@@ -148,7 +147,7 @@ export function findWarnings(input: string | Uint8Array | ArrayBuffer, file: Rob
   ];
 }
 
-/** In a shorter name only swapped letters count, since another change may name another crawler, as `GetBot` does. */
+/** In a shorter name only swapped letters count as a typo. `GetBot` is another crawler than `GPTBot`. */
 const SHORTEST_WITH_ANY_SLIP = 8;
 
 /** A name without its version, case and punctuation. */
@@ -186,7 +185,7 @@ function nearMisses({ groups, agents }: RobotsFile): LintNotice[] {
 }
 
 const EVERY_PATH = /^(?:\/?\*+|\/)$/;
-/** Takes a star's place in a sample path. */
+/** Replaces each `*` when a rule's pattern is turned into a path that it matches. */
 const FILLER = '~';
 /** How many characters of a path a rule searches in one step. */
 const CHARACTERS_A_STEP = 256;
@@ -200,7 +199,10 @@ interface Sample {
   holds?: boolean;
 }
 
-/** There are none if `*` forbids the whole site, since a named group is then meant to escape it. */
+/**
+ * A sample path for each Disallow under `*`. There are none if `*` forbids the whole site, since each named group is
+ * then meant as an exception.
+ */
 function samplesUnderStar(file: RobotsFile): Sample[] {
   const rules = file.agents.get(STAR)?.groups.flatMap((group) => group.rules) ?? [];
   const disallows = rules.filter(({ kind }) => kind === 'disallow');
@@ -307,7 +309,7 @@ function valueSlip(record: RobotsRecord): LintNotice | [] {
     const message = `${quote(value)} is not a number of seconds, so crawlers keep no delay.`;
     return { line, kind: 'invalid-crawl-delay', message };
   }
-  if (kind === 'sitemap' && !/^https?:$/.test(tryUrl(value)?.protocol ?? '')) {
+  if (kind === 'sitemap' && !/^https?:$/.test(URL.parse(value)?.protocol ?? '')) {
     const message = `${quote(value)} is not an absolute http or https URL, so crawlers may not find the sitemap.`;
     return { line, kind: 'relative-sitemap', message };
   }

@@ -14,7 +14,7 @@ import { ROBOTS_PATH } from '../../robots/select.js';
 // Take `Allow: /a*c` beside `Disallow: /ab`. The Allow matters only on paths that match both. With `_` for any
 // filler, the most general of those is `/ab_c_`. That path is forbidden without the Allow, so the Allow is live.
 
-/** Every search may spend this much, even when the file's reserve is gone. */
+/** Each search may take this many steps, even after the steps that the whole file shares are used up. */
 const OWN_STEPS = 1000;
 /** What one search may draw from the file's reserve. */
 const MOST_STEPS_A_SEARCH = 5_000_000;

@@ -1,6 +1,6 @@
 import { escapeUTF8 } from 'entities';
 import { LONGEST_VALUE } from '../../signals/tags.js';
-import { type Element, outermost, textOf, words } from './tree.js';
+import { type Element, outermost, textWithin, words } from './tree.js';
 
 // Gives a formula as TeX. Its text alone would be another number: ¾ would read 34, and 10⁸ would read 108.
 
@@ -41,7 +41,7 @@ function givenTex(math: Element): string | undefined {
   const annotation = annotations.find(
     ({ name, attributes: { encoding = 'TeX' } }) => name === 'annotation' && /tex$/i.test(encoding),
   );
-  if (annotation) return textOf(annotation);
+  if (annotation) return textWithin(annotation);
   // Other tools put words there, such as "No alternative text available".
   const { alttext = '' } = math.attributes;
   return /[\\^_]/.test(alttext) && alttext.length < LONGEST_VALUE ? alttext : undefined;
@@ -53,7 +53,7 @@ function writeXml(element: Element, parts: string[]): string[] {
   if (isLeftOut(element)) return parts;
   const pairs = Object.entries(attributes).map(([key, value = '']) => ` ${key}="${escapeUTF8(value)}"`);
   parts.push(`<${name}${pairs.join('')}>`);
-  for (const child of TOKENS.has(name) ? [textOf(element)] : children) {
+  for (const child of TOKENS.has(name) ? [textWithin(element)] : children) {
     if (typeof child !== 'string') writeXml(child, parts);
     else if (TOKENS.has(name) || !CONVERTIBLE.has(name)) parts.push(escapeUTF8(child));
     // Browsers show text that stands outside any token, and the converter would drop it.
@@ -68,7 +68,7 @@ export async function formulaOf(math: Element): Promise<Formula> {
   if (given?.trim()) return { form: 'tex', source: oneLineTex(given) };
   for (const annotation of outermost(math, isAnnotation)) annotation.clear();
   // TeX would put spaces into an address, and so hide it from the redactor.
-  const text = textOf(math);
+  const text = textWithin(math);
   if (text.includes('@')) return { form: 'text', source: text };
 
   const xml = writeXml(math, []).join('');
@@ -85,7 +85,7 @@ export async function formulaOf(math: Element): Promise<Formula> {
 
 /** MathJax takes a formula from a script of the type `math/tex`, `math/mml` or `math/asciimath`. */
 export function formulaOfScript(script: Element): Formula {
-  const source = textOf(script);
+  const source = textWithin(script);
   const isTex = /^math\/tex/i.test(script.attributes.type ?? '');
   return isTex ? { form: 'tex', source: oneLineTex(source) } : { form: 'markup', source };
 }

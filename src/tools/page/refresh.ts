@@ -2,7 +2,7 @@ import type { Downloaded } from '../../gate/download.js';
 import { firstHeader, isSuccess } from '../../http/message.js';
 import { LONGEST_VALUE } from '../../signals/tags.js';
 import { isHttp, wireUrl } from '../../support/url.js';
-import { type Tree, textOf } from './tree.js';
+import { type Tree, textWithin } from './tree.js';
 
 // Tells a refresh that is meant as a redirect from one that reloads a page, or ends a session after a while.
 // https://html.spec.whatwg.org/multipage/semantics.html#shared-declarative-refresh-steps
@@ -28,7 +28,7 @@ export function refreshTarget({ url, status, headers }: Downloaded, { root, refr
   if (!target || !isHttp(target) || wireUrl(target) === wireUrl(url)) return null;
   // Many whole pages send a visitor who runs no scripts to a page that only asks for them.
   const isForAll = header !== undefined || refresh?.parent?.name !== 'noscript';
-  const isNotice = (): boolean => textOf(root).replace(/\s+/g, ' ').length <= NOTICE.characters;
+  const isNotice = (): boolean => textWithin(root).replace(/\s+/g, ' ').length <= NOTICE.characters;
   const follows = (isForAll && Number(seconds) <= AT_ONCE_SECONDS) || (Number(seconds) <= NOTICE.seconds && isNotice());
   return follows ? new URL(wireUrl(target)) : null;
 }

@@ -265,8 +265,8 @@ class TreeBuilder implements HtmlHandler {
   }
 }
 
-export function textOf({ children }: Element): string {
-  return children.map((child) => (typeof child === 'string' ? child : textOf(child))).join('');
+export function textWithin({ children }: Element): string {
+  return children.map((child) => (typeof child === 'string' ? child : textWithin(child))).join('');
 }
 
 /** The wanted elements that are not inside another such. Whatever else is passed on the way goes to `others`. */

@@ -37,7 +37,7 @@ export type { LlmsLink, LlmsSection, LlmsTxt } from './llms-txt.js';
 export type { OwnDecision, PathCheck, PolicyReport, Recommendation, RobotsReport } from './report.js';
 export type { SideFile, SideFileOutcome, UsageSignal };
 
-/** The host's queue keeps this order. */
+/** The side files, in the order in which they are requested. */
 const KINDS = {
   tdmRep: TDMREP,
   llmsTxt: { path: '/llms.txt', opening: /^\s*#/ },
@@ -68,7 +68,7 @@ async function readSideFiles({ files, page, robots, deadline, mostRequests }: Si
     const missed = (why: string): ParsedSideFile => new ParsedSideFile(url.href, withoutFile('deadline', why, null), 0);
     const cached = files.cachedSideFile(kind, page);
     if (cached) return cached;
-    // This spares the caller a wait until the deadline for a permit that cannot come before it.
+    // Under the site's Crawl-delay this file's turn would come after the deadline, so nobody waits for it.
     if (robots.decide(url).allowed && pageKey(url) !== pageKey(page) && requests++ >= mostRequests) {
       return missed(`the site's Crawl-delay of ${robots.crawlDelayMs / 1000} s puts it past the deadline`);
     }

@@ -69,7 +69,7 @@ class Judge {
   private readonly sites: Sites;
   private readonly crawlers: readonly ChosenCrawler[];
   private readonly options: SitemapOptions;
-  /** A stand-in governs all origins, and is kept under the empty string. */
+  /** An override, which governs all origins, is kept under the empty string. */
   private readonly byOrigin = new Map<string, Site>();
   /** How many more bytes the lists of blocked pages may take. */
   private room = getHeapStatistics().heap_size_limit / 4;
@@ -81,7 +81,7 @@ class Judge {
   }
 
   async add(pages: readonly URL[]): Promise<void> {
-    const originOf = (page: URL): string => (this.sites.standIn ? '' : page.origin);
+    const originOf = (page: URL): string => (this.sites.override ? '' : page.origin);
     const origins = [...new Set(pages.map(originOf))].filter((origin) => !this.byOrigin.has(origin));
     for (const robots of await pLimit(SITES_AT_ONCE).map(origins, (origin) => this.sites.robotsFor(origin))) {
       this.byOrigin.set(robots.origin ?? '', createSite(robots, this.crawlers));
@@ -166,7 +166,7 @@ async function check(sources: readonly Place[], options: SitemapOptions, sites: 
  * Asks robots.txt about each pair of a listed page and a chosen crawler. No page is requested.
  * A site's URL, a robots.txt, or no source beside `siteDir` stands for the sitemaps that robots.txt names.
  * A sitemap that cannot be read is named in the report's `errors`, and the rest is still checked.
- * A wrong option, or a crawler list or stand-in robots.txt that cannot be read, rejects.
+ * A wrong option, or a given crawler list or robots.txt that cannot be read, rejects.
  *
  * @example
  * const report = await checkSitemap('dist/sitemap.xml', { siteDir: 'dist' });

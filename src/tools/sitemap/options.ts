@@ -70,11 +70,11 @@ export interface CrawlerResult extends ChosenCrawler {
 export interface RobotsResult {
   /** Its URL or its path. */
   source: string;
-  /** The site whose own file it is. Null for one that stands in for all sites'. */
+  /** The site whose own file it is. Null if it was given for all sites. */
   origin: string | null;
   /** `absent` allows every page, and `unreachable` blocks every page. */
   state: 'read' | 'absent' | 'unreachable';
-  /** Null for a stand-in, or if no answer came. */
+  /** Null if one robots.txt was given for all sites, or if no answer came. */
   status: number | null;
   /** Why it is unreachable. */
   problem: string | null;

@@ -4,7 +4,7 @@ import { splitLines } from '../../robots/parse.js';
 import { LONGEST_URL } from '../../robots/pattern.js';
 import { asciiBasedEncoding, charsetOf } from '../../support/bytes.js';
 import { clipped } from '../../support/text.js';
-import { tryUrl, wireUrl } from '../../support/url.js';
+import { wireUrl } from '../../support/url.js';
 
 // Reads the entries of a sitemap, a sitemap index, a feed or a plain list of URLs.
 
@@ -31,7 +31,7 @@ interface Reader {
 }
 
 /** The most text that is held for one entry, or for the start tags that are open at once. */
-const MOST_HELD_CHARACTERS = 1_000_000;
+const MOST_ENTRY_CHARACTERS = 1_000_000;
 
 /** A URL parser forgives much: it would make one wrong URL of two cells, or of two URLs on a line. */
 const ONE_URL = /^https?:\/\/(?!.*\shttps?:\/\/)\P{Cc}+$/iu;
@@ -39,7 +39,7 @@ const RELATIVE_URL = /^(?![a-z][a-z\d+.-]*:)[^\s\p{Cc}]+$/iu;
 
 function toUrl(text: string, form: RegExp, base?: URL): URL | null {
   const value = text.replaceAll('\u200b', '').replaceAll('&nbsp;', '\u00a0').trim();
-  return value.length <= LONGEST_URL && form.test(value) ? tryUrl(value, base) : null;
+  return value.length <= LONGEST_URL && form.test(value) ? URL.parse(value, base?.href) : null;
 }
 
 /** Returns null unless the text is one absolute http(s) URL. */
@@ -75,7 +75,7 @@ function textReader(found: Entry[], firstLine: number): Reader {
     endedInReturn = piece.endsWith('\r');
     for (const [index, part] of parts.entries()) {
       if (index > 0) endLine();
-      if (current.length < MOST_HELD_CHARACTERS) current += current === '' ? part.trimStart() : part;
+      if (current.length < MOST_ENTRY_CHARACTERS) current += current === '' ? part.trimStart() : part;
     }
   };
   return { write, close: endLine };
@@ -143,7 +143,7 @@ function isOwn(element: Element, root: Element): boolean {
 /** The page that an Atom link leads to. Undefined for another kind of link, such as an enclosure. */
 function pageOfLink({ attributes: { rel = 'alternate', href }, base }: Element): string | undefined {
   if (rel !== 'alternate' || href === undefined) return undefined;
-  return URL.canParse(href) ? href : (tryUrl(href, base)?.href ?? href);
+  return URL.canParse(href) ? href : (URL.parse(href, base)?.href ?? href);
 }
 
 /** An open `url`, `sitemap`, `item` or `entry`. */
@@ -240,7 +240,7 @@ class XmlReader implements Reader {
   }
 
   private limitHeld(characters: number, what: string): number {
-    if (characters <= MOST_HELD_CHARACTERS) return characters;
+    if (characters <= MOST_ENTRY_CHARACTERS) return characters;
     throw new Error(`${what} near line ${this.lineAt()} is longer than the limit of a million characters`);
   }
 
@@ -252,7 +252,7 @@ class XmlReader implements Reader {
     [this.lastEnd, this.inTag] = [this.parser.endIndex, false];
     const tagsLength = this.limitHeld((parent?.tagsLength ?? 0) + this.lastEnd - this.tagStart, 'a tag');
     const ownBase = attributes['xml:base'];
-    const base = ownBase === undefined ? parent?.base : tryUrl(ownBase, parent?.base)?.href;
+    const base = ownBase === undefined ? parent?.base : URL.parse(ownBase, parent?.base)?.href;
     this.open = { name, local: name.slice(name.indexOf(':') + 1), attributes, parent, depth, tagsLength, base };
     if (this.document) this.openChild(this.open, this.document.root, this.document.format);
     else this.openRoot(this.open);
@@ -325,7 +325,7 @@ const PROLOG = /^(?:\s|<\?[^>]*>|<!--[\s\S]*?-->)*/;
 const HTML_START = /^<(?:!doctype\s+html|html|head|body|meta|title|script|div|h1|p|br)[\s>/]/i;
 
 /** The text comes in pieces, since decoding 50 MB at once would hold up the event loop. */
-function* textOf(bytes: Buffer): Iterable<string> {
+function* decodeInPieces(bytes: Buffer): Iterable<string> {
   const declared = DECLARED_ENCODING.exec(bytes.toString('latin1', 0, HEAD_BYTES))?.[1];
   const decoder = iconv.getDecoder(charsetOf(bytes, asciiBasedEncoding(declared)));
   for (let start = 0; start < bytes.length; start += PIECE_BYTES) {
@@ -347,7 +347,7 @@ export function* readEntries({ bytes, fault }: Content, warn: Warn): Iterable<En
   let reader: Reader | undefined;
   let firstLine = 1;
   try {
-    for (const piece of textOf(bytes)) {
+    for (const piece of decodeInPieces(bytes)) {
       // Templates leave blank lines above the XML declaration.
       const text = reader ? piece : piece.trimStart();
       if (!reader) firstLine += piece.slice(0, piece.length - text.length).split('\n').length - 1;

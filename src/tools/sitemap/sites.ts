@@ -1,7 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, sep } from 'node:path';
-import { unescape as percentDecode } from 'node:querystring';
 import { createGate } from '../../create-gate.js';
 import { type DownloadOptions, isNoFile } from '../../gate/download.js';
 import type { Client } from '../../gate/exchange.js';
@@ -16,13 +15,14 @@ import { ROBOTS_PATH } from '../../robots/select.js';
 import { yieldToLoop } from '../../support/async.js';
 import { readUpTo } from '../../support/bytes.js';
 import { describeError } from '../../support/text.js';
+import { percentDecode } from '../../support/url.js';
 import { gateOptionsOf, type Place, type RobotsResult, type SitemapOptions, toPlace } from './options.js';
 import { type Content, relativeUrl, type Warn } from './parse.js';
 
 // Gets the files that a check needs, from a built site on disk or through a gate.
 
 const DEFAULT_TIMEOUT_MS = 60_000;
-/** The sitemap protocol's own limit. */
+/** The protocol's own limit. https://www.sitemaps.org/protocol.html#index */
 const MOST_BYTES = 50 * 1024 * 1024;
 /** A server may compress a `.gz` file again. */
 const MOST_GZIP_LAYERS = 2;
@@ -86,7 +86,7 @@ function isInside(folder: string, path: string): boolean {
 
 /** The file that a URL's path stands for in a folder, or null. Throws if an escape or a link leads out of it. */
 async function findFile(folder: string, pathname: string): Promise<string | null> {
-  const path = join(folder, percentDecode(pathname));
+  const path = join(folder, percentDecode(pathname).toString());
   const leadsOut = new Error(`its path leads out of the site folder ${folder}`);
   if (!isInside(folder, path)) throw leadsOut;
   const realPath = await realpath(path).catch((error: NodeJS.ErrnoException) => {
@@ -104,15 +104,15 @@ export interface GoverningRobots extends Omit<RobotsResult, 'pages'> {
   file: RobotsFile | null;
 }
 
-function standingIn(source: Place, file: RobotsFile | null): GoverningRobots {
+function overrideFrom(source: Place, file: RobotsFile | null): GoverningRobots {
   return { source: String(source), origin: null, state: file ? 'read' : 'absent', status: null, problem: null, file };
 }
 
 /** Where one check gets its sitemaps and each page's robots.txt. */
 export class Sites {
   readonly warnings: string[] = [];
-  /** The one robots.txt that governs every page, if there is one. */
-  standIn: GoverningRobots | null = null;
+  /** A robots.txt that the user gave, which governs every page in place of the sites' own. */
+  override: GoverningRobots | null = null;
   private readonly options: SitemapOptions;
   private readonly robots: Place | undefined;
   /** The origins of the URLs that the user gave. */
@@ -128,7 +128,7 @@ export class Sites {
     this.gate = createGate(gateOptionsOf(options));
   }
 
-  /** Checks the site folder and reads the stand-in, where the options name them. */
+  /** Checks the site folder and reads the override, where the options name them. */
   async prepare(): Promise<void> {
     const { siteDir } = this.options;
     let place = this.robots ?? null;
@@ -142,10 +142,10 @@ export class Sites {
     if (place) {
       const file = new RobotsFile(await this.readWhole(place, 'the robots.txt'));
       if (file.groups.length === 0) this.warnings.push(`${place} has no User-agent group, so it allows every page`);
-      this.standIn = standingIn(place, file);
+      this.override = overrideFrom(place, file);
     } else if (siteDir !== undefined) {
       this.warnings.push(`${siteDir} has no robots.txt, so every page is allowed`);
-      this.standIn = standingIn(join(siteDir, ROBOTS_PATH), null);
+      this.override = overrideFrom(join(siteDir, ROBOTS_PATH), null);
     }
   }
 
@@ -158,7 +158,7 @@ export class Sites {
     return { ...(await inflate({ bytes }, warn)), base: copy ? place : from };
   }
 
-  /** Reads a file that is of no use in part. `what` names it in an error. */
+  /** Reads a whole file, and throws if it is cut short. `what` names it in an error. */
   async readWhole(place: Place, what: string): Promise<Buffer> {
     try {
       const { bytes, fault } = await inflate(await this.read(place), () => {});
@@ -182,7 +182,7 @@ export class Sites {
 
   /** The robots.txt that governs an origin's pages. */
   async robotsFor(origin: string): Promise<GoverningRobots> {
-    if (this.standIn) return this.standIn;
+    if (this.override) return this.override;
     const files = await keeperOf(this.gate).siteFiles();
     const { source, answer, file } = await files.readRobots(origin, { signal: this.options.signal });
     const { status, problem } = answer;
@@ -200,7 +200,7 @@ export class Sites {
     if (typeof place === 'string') {
       return { bytes: await readUpTo(createReadStream(place, { signal }), MOST_BYTES + 1), from: place };
     }
-    // The stand-in says what the delays are, so it is itself read with none.
+    // The override gives the Crawl-delay, so it is itself requested without one.
     if (place !== this.robots) this.ownDelays ??= this.readOwnDelays();
     const own = (await this.ownDelays) ?? new Map([[place.origin, { crawlDelayMs: 0 }]]);
     const options: DownloadOptions = {

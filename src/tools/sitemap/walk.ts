@@ -12,7 +12,7 @@ import { type GoverningRobots, isPauseDue, pause, type Sites } from './sites.js'
 // Goes from the user's sources to the pages that they list.
 
 const USUAL_PATH = '/sitemap.xml';
-/** A full index and its children. */
+/** One index, and the 50,000 sitemaps that it may list. https://www.sitemaps.org/protocol.html#index */
 const DEFAULT_MAX_SITEMAPS = 50_001;
 /** The report names every sitemap, so the total length of their URLs is limited too. */
 const MOST_SITEMAP_CHARACTERS = 20_000_000;
@@ -75,7 +75,7 @@ export class Walk {
       await this.enqueueNamedBy(await this.sites.robotsFor(site.origin), new URL(USUAL_PATH, site));
     }
     const isOnDisk = sources.some(isRobotsFile) || sources.length + urls.length === 0;
-    if (isOnDisk && this.sites.standIn) await this.enqueueNamedBy(this.sites.standIn, join(siteDir, USUAL_PATH));
+    if (isOnDisk && this.sites.override) await this.enqueueNamedBy(this.sites.override, join(siteDir, USUAL_PATH));
   }
 
   /** `usual` is the site's `/sitemap.xml`. It is read if robots.txt names none, and relative URLs count from it. */
@@ -168,7 +168,7 @@ export class Walk {
     if (relativeLine) warn(`line ${relativeLine} names a sitemap by a relative URL, which crawlers may pass over`);
     if (!firstSkipped) return;
     if (result.urls === 0) throw new Error('it lists no URL', { cause: notAUrl(firstSkipped) });
-    // Crawlers skip a page entry that is no URL, but a lost child could hide any number of pages.
+    // Crawlers skip a page whose entry is no URL. In an index such an entry could hide any number of pages.
     if (lostChild) throw notAUrl(lostChild);
     this.warnings.push(`Skipped ${skipped} of the entries in ${result.source}. ${notAUrl(firstSkipped).message}`);
   }
