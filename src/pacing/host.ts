@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { ResponseHead } from '../http/message.js';
 import { isRedirect, locationOf } from '../http/redirects.js';
 import { sleep, unlessAborted } from '../support/async.js';
-import { tryUrl, wireUrl } from '../support/url.js';
+import { wireUrl } from '../support/url.js';
 import { blockNotes, ChallengeBlocks } from './challenges.js';
 import type { Delay, DelayLimits, Quota, QuotaWindow, WaitCause } from './limits.js';
 import { refuseIfTooLong } from './limits.js';
@@ -41,7 +41,7 @@ class HostClock {
     return Math.max(0, this.pausedUntil - performance.now());
   }
 
-  /** How long a request with this gap must still wait. When the gap changes, the longer one holds once. */
+  /** How long a request with this gap must still wait. If the last request had a longer gap, that one applies. */
   dueIn(gapMs: number): number {
     return Math.max(this.lastSentAt + this.gapFor(gapMs), this.pausedUntil) - performance.now();
   }
@@ -128,7 +128,7 @@ export class Backoff {
     if (this.active && sentAt > this.raisedAt) this.change(this.lastHoldMs > FIRST_HOLD_MS ? this.lastHoldMs / 2 : 0);
   }
 
-  /** Goes on from where another gate left off. */
+  /** Takes over the hold that another gate has stored. */
   adopt(note: unknown): void {
     if (typeof note === 'number') this.keep(note);
   }
@@ -158,7 +158,7 @@ export class RedirectWaits {
 
   note(url: URL, head: ResponseHead): void {
     const waitMs = isRedirect(head) ? retryAfterMs(head) : 0;
-    const target = waitMs > 0 && tryUrl(locationOf(head.headers) ?? '', url);
+    const target = waitMs > 0 && URL.parse(locationOf(head.headers) ?? '', url.href);
     if (!target) return;
     const clock = new HostClock(this.limits);
     clock.pause({ ms: waitMs, cause: 'retry-after' });
@@ -170,7 +170,8 @@ export class RedirectWaits {
   wait(url: URL, redirected: boolean, signal: AbortSignal): Promise<void> | undefined {
     const clock = this.clocks?.get(wireUrl(url));
     if (!clock?.pauseLeftMs) return undefined;
-    // A client that follows redirects by itself waits too, but one site cannot have another's URL refused.
+    // A client may follow the redirect by itself, so any request for the target waits. Only a known hop is refused for
+    // a long wait, or one site could close another site's URL.
     if (!redirected && clock.pauseLeftMs > this.limits.maxDelayMs) return undefined;
     if (redirected) clock.refuseLongPause();
     return sleep(clock.pauseLeftMs, signal).then(() => this.wait(url, redirected, signal));
@@ -193,7 +194,7 @@ export class Host {
   private readonly link: PacerLink | null;
   private readonly backoff: Backoff;
   private readonly blocks: ChallengeBlocks;
-  /** The end of a pause that another gate met, as last heard. It is only shown, so that deleting it lifts it. */
+  /** The end of another gate's pause, for `stats()` alone. Nothing waits for this copy, so deleting the stored pause lifts it. */
   private sharedPauseEnd = 0;
 
   constructor(name: string, settings: PacingSettings, link: PacerLink | null) {
@@ -256,7 +257,7 @@ export class Host {
     return pause.ms > 0 || challenger !== null;
   }
 
-  /** Starts a gap for a request that took no permit. */
+  /** Starts a gap for the request for robots.txt, whose Crawl-delay was not known when it was sent. */
   countRequest(gapMs: number): void {
     this.clock.sent(gapMs, performance.now());
     const claim = { host: this.name, owner: randomUUID(), gapMs, leaseMs: 0, waitedMs: 0 };
@@ -282,7 +283,7 @@ export class Host {
     if (gapToClaim() > claimedGapMs) return this.askOtherGates(claim, demand, ownGapMs, quotas, signal);
     const { waitMs, gapMs = 0, retryAfterMs = 0 } = answer;
     if (waitMs === 0) return quotas.length > 0 ? this.checkQuotas(claim, quotas, signal) : null;
-    // During a pause there is no telling whether the gap is over, and the next answer will show.
+    // The pacer's answer during a pause does not say whether the gap is over, so only the pause is judged now.
     const gapOwed = retryAfterMs > 0 ? 0 : Math.max(gapMs, ownGapMs);
     refuseIfTooLong({ gapMs: gapOwed, retryAfterMs, waitMs }, this.settings);
     if (retryAfterMs > 0) return { ms: waitMs, cause: 'retry-after' };

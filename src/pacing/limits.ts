@@ -1,4 +1,3 @@
-import pThrottle from 'p-throttle';
 import type { Reason } from '../robots/types.js';
 import { onAbort, unlessAborted } from '../support/async.js';
 import { LinkedList } from '../support/linked-list.js';
@@ -164,7 +163,7 @@ const CLOCK_STEP_MS = 50;
 /** Keeps `maxRate`, over all hosts. */
 export class MaxRate {
   private readonly perSecond: number;
-  /** p-throttle cannot take a call back, so it gets one at a time, and those who give up in the line cost nothing. */
+  /** p-throttle cannot cancel a call, so requests wait here, where an aborted one uses up none of the rate. */
   private readonly line = new Slots(1);
   private throttle: { pass(): Promise<void>; clockOffset: number } | null = null;
 
@@ -178,7 +177,8 @@ export class MaxRate {
   }
 
   /** p-throttle reads the wall clock, so it is replaced when that has been set. */
-  private pass(): Promise<void> {
+  private async pass(): Promise<void> {
+    const { default: pThrottle } = await import('p-throttle');
     const clockOffset = Date.now() - performance.now();
     if (!this.throttle || Math.abs(clockOffset - this.throttle.clockOffset) > CLOCK_STEP_MS) {
       const throttled = pThrottle({ limit: this.perSecond, interval: 1000, strict: true });

@@ -9,7 +9,7 @@ import type { Pacer } from './shared.js';
 import { PacerLink } from './shared.js';
 import { Demand } from './site-limits.js';
 
-/** With the idle connections, this leaves a program half of the usual 1,024 descriptors. */
+/** Together with as many idle connections, this leaves a program half of the usual 1,024 descriptors. */
 const MOST_REQUESTS_AT_ONCE = 256;
 const FEWEST_HOSTS_TO_FORGET = 1024;
 const NO_QUOTAS: readonly QuotaWindow[] = [];
@@ -22,7 +22,7 @@ async function byDomain(): Promise<QueueNameOf> {
   return (url) => getDomain(url.hostname, { allowPrivateDomains: true }) ?? hostOf(url);
 }
 
-/** The permit of a request that no host's queue has to hear of. */
+/** The permit of an exempt request with no quota, which nothing paces. */
 function freePermit(): Permit {
   return { waited: null, revoked: false, sent() {}, answered() {}, release() {} };
 }
@@ -70,7 +70,7 @@ export class Pacing {
     return redirectWait || rate ? this.acquireAfter(request, redirectWait, rate) : this.askHost(request);
   }
 
-  /** What a request that is waiting for this URL is waiting for. */
+  /** Why a request for this URL is waiting at present. */
   causeOfWait(url: URL): WaitCause {
     const queue = this.queues.get(this.queueNameOf(url));
     if (queue?.host.limits?.waiting) return 'rate-limit';
@@ -93,7 +93,7 @@ export class Pacing {
     return { waiting: hosts.reduce((sum, { waiting }) => sum + waiting, this.waitingOutside), hosts };
   }
 
-  /** Starts a gap for a request that took no permit. */
+  /** Starts a gap for the request for robots.txt, whose Crawl-delay was not known when it was sent. */
   countRequest(url: URL, gapMs: number): void {
     this.queueOf(url).host.countRequest(gapMs);
   }
@@ -110,7 +110,7 @@ export class Pacing {
     await this.link.settled();
   }
 
-  /** The rate comes last, or requests that it had let through could gather in their hosts' queues and leave together. */
+  /** `maxRate` is waited for last. Otherwise requests that had passed it could gather in the queues and leave together. */
   private async acquireAfter(
     request: PermitRequest,
     redirectWait: Promise<void> | undefined,

@@ -12,7 +12,7 @@ import { Demand } from './site-limits.js';
 
 // One host's queue, and the permits that it gives out.
 
-/** An answer this quick shows when the server saw the request, which may be later than it was sent. */
+/** A request may reach the server later than it was written. If the answer is this quick, the gap counts from that. */
 const QUICK_ANSWER_MS = 30;
 
 /** What a request is for. The gate's own requests keep fewer limits than its caller's. */
@@ -71,7 +71,7 @@ interface Waiter extends Application {
   joinedAt: number;
   /** The queue's own totals when the request joined it. */
   totalsAtJoin: WaitTotals;
-  /** False while nothing has stood in its way. */
+  /** False if it has passed the queue without a wait. */
   waited: boolean;
   grant(permit: HostPermit): void;
   refuse(error: unknown): void;

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { unlessAborted, withDeadline } from '../support/async.js';
 import { invalid } from '../support/expect.js';
-import { describeError } from '../support/text.js';
+import { describeError, jsonOrNull } from '../support/text.js';
 import type { Quota } from './limits.js';
 import { NoPermit } from './limits.js';
 
@@ -24,7 +24,7 @@ export interface PacerClaim {
 export interface PacerAnswer {
   /** 0 gives the turn. Anything more says when to ask again. */
   waitMs: number;
-  /** The whole gap that is being waited out, where the last request's was longer than the claim's. */
+  /** The full length of the gap that is being waited out, if the last request's gap was longer than this claim's. */
   gapMs?: number | undefined;
   /** The whole Retry-After that is being waited out, if any. */
   retryAfterMs?: number | undefined;
@@ -110,24 +110,17 @@ export class PacerLink {
     return delivery;
   }
 
-  /** Once it resolves, the caller may close the pacer's connection without losing a Retry-After. */
+  /** Waits for every `tell`, so that the caller can close the pacer's connection without losing a Retry-After. */
   async settled(): Promise<void> {
     while (this.notices.size > 0) await Promise.all(this.notices);
   }
 }
 
-function parseNote(text: string | null | undefined): unknown {
-  try {
-    return JSON.parse(text ?? 'null');
-  } catch {
-    // A damaged note is a missing one.
-    return null;
-  }
-}
+const parseNote = (text: string | null | undefined): unknown => jsonOrNull(text ?? '');
 
 export interface Recalled extends Omit<PacerMemory, 'notes'> {
   notes: unknown[];
-  /** False if this gate has written a note since it asked, and so knows better. */
+  /** False if this gate has written a note since it asked, so that these notes may be older than its own state. */
   current: boolean;
 }
 
@@ -167,7 +160,7 @@ export class SharedHostState {
   }
 }
 
-/** A quota's requests are noted in so many steps of its window, which keeps the note small. */
+/** Request times are rounded up to one of this many steps of a quota's window, which keeps its note small. */
 const QUOTA_STEPS = 1000;
 /** The site sees a request a little after it is written. */
 const ARRIVAL_MS = 30;
@@ -214,7 +207,7 @@ class SharedQuota {
   }
 }
 
-/** After a stall, a lease may have nearly run out before we hear of it, so it is asked for again. */
+/** A turn that took this long to arrive, as after a stall of the process, has little lease left and is asked for again. */
 const LATE_GRANT_MS = LEASE_MS * 0.75;
 const MOST_LATE_GRANTS = 3;
 
@@ -228,7 +221,7 @@ export class SharedClaim {
   private stopRenewing: (() => void) | null = null;
   private wasSent = false;
   private quotas: readonly SharedQuota[] = [];
-  /** The turn passes on only once the quotas have this request in them. */
+  /** The writes that count this request. The next gate must see them, so the turn is held until they are done. */
   private counting: Promise<unknown> | undefined;
 
   constructor(link: PacerLink, host: string) {
@@ -276,7 +269,7 @@ export class SharedClaim {
     if (this.wasSent) this.release();
   }
 
-  /** It is not going now, so it gives up its turn or its place. Does nothing after `sent`. */
+  /** Gives up the turn, or the place in line, of a request that is not being sent. Does nothing after `sent`. */
   leave(): void {
     if (!this.wasSent) this.release();
   }

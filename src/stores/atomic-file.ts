@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { linkSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isRecord } from '../support/expect.js';
+import { jsonOrNull } from '../support/text.js';
 
-// Small files that processes share with no lock, so that one that is killed leaves none behind. The calls are
+// Small files that processes share with no lock, which a killed process could leave behind. The calls are
 // synchronous: they take microseconds, hold one descriptor at a time, and are done before the process can exit.
 
 const VERSION = /^state-(\d+)\.json$/;
@@ -19,15 +20,7 @@ function unless<T>(codes: readonly string[], call: () => T): T | undefined {
   }
 }
 
-/** Undefined if the file is missing, and null if it is damaged. */
-export function readJson(path: string): unknown {
-  const text = unless(['ENOENT'], () => readFileSync(path, 'utf8'));
-  try {
-    return text === undefined ? undefined : JSON.parse(text);
-  } catch {
-    return null;
-  }
-}
+const textIn = (path: string): string | undefined => unless(['ENOENT'], () => readFileSync(path, 'utf8'));
 
 /** A reader sees all of the file or none. Only the owner can read it, since it tells which sites were visited. */
 function publish(dir: string, name: string, value: unknown, place: (from: string, to: string) => void): true {
@@ -48,8 +41,9 @@ export function writeExpiring(dir: string, name: string, text: string, ttlMs: nu
 
 /** Null if the file is missing, damaged or expired. */
 export function readExpiring(path: string): string | null {
-  const entry = readJson(path);
-  if (entry === undefined) return null;
+  const text = textIn(path);
+  if (text === undefined) return null;
+  const entry = jsonOrNull(text);
   if (isRecord(entry) && Date.now() < Number(entry.expiresAt)) return String(entry.text);
   // The folder may be read-only.
   unless(['EACCES', 'EPERM', 'EROFS'], () => rmSync(path, { force: true }));
@@ -79,17 +73,19 @@ interface Update<Result> {
 
 /**
  * Changes the folder's state atomically. Each version is a file with the next number, and making a hard link
- * fails if another process has taken that name. `change` may run again, on a state that it has changed itself.
+ * fails if another process has taken that name. `change` gets undefined if there is no state, and null if it
+ * is damaged. It may run again, on a state that it has changed itself.
  */
 export function updateState<Result>(dir: string, change: (state: unknown) => Update<Result>): Result {
   for (let tries = 0; tries < MOST_TRIES; tries++) {
     const [version = 0] = versionsIn(dir);
-    const stored = version > 0 ? readJson(join(dir, nameOf(version))) : undefined;
-    if (version > 0 && stored === undefined) continue;
-    const { state, result } = change(stored);
+    const text = version > 0 ? textIn(join(dir, nameOf(version))) : undefined;
+    // Another process has written a newer version since the folder was listed.
+    if (version > 0 && text === undefined) continue;
+    const { state, result } = change(text === undefined ? undefined : jsonOrNull(text));
     if (state === undefined) return result;
     if (!unless(['EEXIST', 'ENOENT'], () => publish(dir, nameOf(version + 1), state, linkSync))) continue;
-    // The name is also free once others have gone past it and removed it.
+    // The link also succeeds if others have written newer versions and removed this one, and then the update is lost.
     const [newest, ...older] = versionsIn(dir);
     for (const old of older) rmSync(join(dir, nameOf(old)), { force: true });
     if (newest === version + 1) return result;

@@ -1,11 +1,15 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { RobotsCache } from '../gate/files/shared-cache.js';
 import type { Pacer } from '../pacing/shared.js';
 import { someText } from '../support/expect.js';
 import { readExpiring, updateState, writeExpiring } from './atomic-file.js';
-import { type HostState, pause, pauseOf, release, stateAt, take, whole } from './host-state.js';
+import { type HostState, pause, pauseOf, release, stateAt, take, toStored, whole } from './host-state.js';
+
+export type { RobotsCache } from '../gate/files/shared-cache.js';
+export type { Pacer } from '../pacing/shared.js';
 
 /** The number goes up when the files' form changes. */
 const HOSTS_FOLDER = 'hosts-v1';
@@ -31,16 +35,16 @@ export function diskPacer(dir: string): Pacer {
   someText(dir, 'dir');
   const root = resolve(dir, HOSTS_FOLDER);
   const folderOf = (host: string): string => join(root, folderName(host));
-  // Apart from the state, whose folder is listed for every call.
+  // Notes have a folder of their own, since the state's folder is listed at every call and must stay small.
   const notesOf = (host: string): string => join(folderOf(host), 'notes');
   const update = <Result>(host: string, change: (state: HostState) => Result): Result =>
     updateState(folderOf(host), (stored) => {
       const state = stateAt(Date.now(), stored);
       const result = change(state);
-      // The time alone is not worth a write.
-      const before = stored ?? stateAt(state.now, undefined);
-      const unchanged = JSON.stringify({ ...before, now: state.now }) === JSON.stringify(state);
-      return unchanged ? { result } : { state, result };
+      // A newer time alone is not worth a write.
+      const before = stored ?? toStored(stateAt(state.now, undefined));
+      const unchanged = isDeepStrictEqual({ ...before, now: state.now }, toStored(state));
+      return unchanged ? { result } : { state: toStored(state), result };
     });
 
   return {
@@ -54,9 +58,6 @@ export function diskPacer(dir: string): Pacer {
     }),
   };
 }
-
-export type { RobotsCache } from '../gate/files/shared-cache.js';
-export type { Pacer } from '../pacing/shared.js';
 
 /** The number goes up when the files' form changes. */
 const CACHE_FOLDER = 'robots-v2';

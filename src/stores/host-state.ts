@@ -3,7 +3,7 @@ import { isRecord } from '../support/expect.js';
 
 // The rules of a shared turn, for the pacer on disk. Redis runs the same rules as Lua, in redis-scripts.ts.
 
-/** How late the longest waiter may come back and still go next. */
+/** The claim that has waited longest keeps its place if it asks again no more than this late. */
 export const GRACE_MS = 250;
 export const SHORTEST_POLL_MS = 5;
 
@@ -24,26 +24,42 @@ export interface HostState {
   /** Who has the turn and has not yet sent. */
   holder: string;
   heldUntil: number;
-  /** The next in line: who has waited longest, and so goes next if it is back in time. The stored name is fixed. */
-  heir: string;
-  heirSince: number;
-  heirUntil: number;
+  /** The claim that has waited longest, and since when. It goes next if it asks again before `nextUntil`. */
+  nextOwner: string;
+  nextSince: number;
+  nextUntil: number;
   /** A Retry-After or a back-off. */
   pausedUntil: number;
   pause: number;
 }
 
-const TIMES = ['sentAt', 'heldUntil', 'heirSince', 'heirUntil', 'pausedUntil'] as const;
-const NO_TIMES = { sentAt: 0, heldUntil: 0, heirSince: 0, heirUntil: 0, pausedUntil: 0 };
-const UNKNOWN_HOST: HostState = { ...NO_TIMES, now: 0, gap: 0, holder: '', heir: '', pause: 0 };
+const TIMES = ['sentAt', 'heldUntil', 'nextSince', 'nextUntil', 'pausedUntil'] as const;
+const NO_TIMES = { sentAt: 0, heldUntil: 0, nextSince: 0, nextUntil: 0, pausedUntil: 0 };
+const UNKNOWN_HOST: HostState = { ...NO_TIMES, now: 0, gap: 0, holder: '', nextOwner: '', pause: 0 };
 
-function isHostState(stored: unknown): stored is HostState {
-  return isRecord(stored) && Object.entries(UNKNOWN_HOST).every(([name, like]) => typeof stored[name] === typeof like);
+/** Folders of the form `hosts-v1` have these names for the fields. */
+const STORED_NAMES: Readonly<Record<string, string>> = {
+  nextOwner: 'heir',
+  nextSince: 'heirSince',
+  nextUntil: 'heirUntil',
+};
+
+export function toStored(state: HostState): object {
+  return Object.fromEntries(Object.entries(state).map(([name, value]) => [STORED_NAMES[name] ?? name, value]));
 }
 
-/** The state to go on from. A damaged one may have told of a request just now. */
-export function stateAt(now: number, stored: unknown): HostState {
-  if (!isHostState(stored)) return { ...UNKNOWN_HOST, now, sentAt: stored === undefined ? 0 : now };
+/** Null if it is damaged. */
+function fromStored(stored: unknown): HostState | null {
+  if (!isRecord(stored)) return null;
+  const fields = Object.keys(UNKNOWN_HOST).map((name) => [name, stored[STORED_NAMES[name] ?? name]] as const);
+  const isSound = fields.every(([name, value]) => typeof value === typeof UNKNOWN_HOST[name as keyof HostState]);
+  return isSound ? (Object.fromEntries(fields) as unknown as HostState) : null;
+}
+
+/** A damaged file may have recorded a request a moment ago, so it counts as one that was sent now. */
+export function stateAt(now: number, file: unknown): HostState {
+  const stored = fromStored(file);
+  if (!stored) return { ...UNKNOWN_HOST, now, sentAt: file === undefined ? 0 : now };
   const state = { ...stored, now };
   // If the clock has been set back, no time counts as having passed.
   const setBackMs = Math.max(0, stored.now - now);
@@ -63,26 +79,26 @@ export function take(state: HostState, { owner, gapMs, leaseMs, waitedMs }: Pace
     return { waitMs: 0 };
   }
 
-  // A holder that fell silent may have sent its request at the last moment.
+  // A lease that ran out counts as a request sent at its end, since its holder may have sent one.
   const last = Math.max(state.sentAt, held ? 0 : state.heldUntil);
   const owed = Math.max(gapMs, state.gap);
   const since = now - waitedMs;
-  const outranked = state.heir !== owner && state.heirUntil > now && state.heirSince <= since;
+  const outranked = state.nextOwner !== owner && state.nextUntil > now && state.nextSince <= since;
   let waitMs = Math.max(last > 0 ? last + owed : 0, state.pausedUntil) - now;
   if (held || outranked) waitMs = Math.max(waitMs, Math.min(owed, GRACE_MS), SHORTEST_POLL_MS);
 
   if (waitMs > 0) {
-    if (!outranked) Object.assign(state, { heir: owner, heirSince: since, heirUntil: now + waitMs + GRACE_MS });
+    if (!outranked) Object.assign(state, { nextOwner: owner, nextSince: since, nextUntil: now + waitMs + GRACE_MS });
     return { waitMs, gapMs: owed, retryAfterMs: pauseOf(state).retryAfterMs };
   }
-  Object.assign(state, { holder: owner, heldUntil: now + leaseMs, sentAt: last, gap: gapMs, heirUntil: 0 });
+  Object.assign(state, { holder: owner, heldUntil: now + leaseMs, sentAt: last, gap: gapMs, nextUntil: 0 });
   return { waitMs: 0 };
 }
 
 export function release(state: HostState, { owner, gapMs }: PacerClaim, sent: boolean): void {
   if (state.holder === owner) state.heldUntil = 0;
-  if (state.heir === owner) state.heirUntil = 0;
-  // The clock was rounded down.
+  if (state.nextOwner === owner) state.nextUntil = 0;
+  // `now` is rounded down to a millisecond, so one is added to keep the whole gap.
   if (sent) Object.assign(state, { sentAt: state.now + 1, gap: Math.max(gapMs, state.gap) });
 }
 

@@ -3,7 +3,7 @@ import type { RobotsCache } from '../gate/files/shared-cache.js';
 import type { Pacer } from '../pacing/shared.js';
 import { someText } from '../support/expect.js';
 import { describeError } from '../support/text.js';
-import { tryUrl, unbracketed } from '../support/url.js';
+import { unbracketed } from '../support/url.js';
 import { requireWritable } from './atomic-file.js';
 import { diskCache, diskPacer } from './disk.js';
 import { cacheOver, pacerOver, type RunScript, scriptRunner } from './redis-scripts.js';
@@ -133,7 +133,7 @@ export interface Shared {
 const LOOKS_LIKE_URL = /^(?:rediss?:|[a-z][a-z\d+.-]+:\/\/)/i;
 
 async function openRedis(spec: string): Promise<Shared> {
-  const url = tryUrl(spec);
+  const url = URL.parse(spec);
   if (!url?.hostname || !/^rediss?:$/.test(url.protocol) || !/^\/?\d*$/.test(url.pathname)) {
     // The text is not quoted, since it may hold a password.
     throw new TypeError('Invalid cache: expected a folder, or a URL such as redis://host:6379/0 or rediss://host');

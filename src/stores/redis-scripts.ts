@@ -85,25 +85,25 @@ if held and state.holder == owner then
   return { 0, 0, 0, epoch }
 end
 
--- A holder that fell silent may have sent its request at the last moment.
+-- A lease that ran out counts as a request sent at its end, since its holder may have sent one.
 local last = math.max(get('sentAt'), held and 0 or get('heldUntil'), lostAt)
 local owed = math.max(gap, get('gap'))
 local wait = math.max(last > 0 and last + owed or 0, get('pausedUntil')) - now
-local outranked = state.heir ~= owner and get('heirUntil') > now and get('heirSince') <= since
+local outranked = state.nextOwner ~= owner and get('nextUntil') > now and get('nextSince') <= since
 if held or outranked then wait = math.max(wait, math.min(owed, GRACE), SHORTEST_POLL) end
 
 if wait > 0 then
-  if not outranked then set({ heir = owner, heirSince = since, heirUntil = now + wait + GRACE }) end
+  if not outranked then set({ nextOwner = owner, nextSince = since, nextUntil = now + wait + GRACE }) end
   return { wait, owed, get('pausedUntil') > now and get('pause') or 0, epoch }
 end
-set({ holder = owner, heldUntil = now + lease, sentAt = last, gap = gap, heirUntil = 0 })
+set({ holder = owner, heldUntil = now + lease, sentAt = last, gap = gap, nextUntil = 0 })
 return { 0, 0, 0, epoch }`;
 
 const RELEASE = `${PRELUDE}
 local owner, gap, sent = ARGV[1], tonumber(ARGV[2]), ARGV[3] == 'sent'
 if state.holder == owner then set({ heldUntil = 0 }) end
-if state.heir == owner then set({ heirUntil = 0 }) end
--- The clock was rounded down.
+if state.nextOwner == owner then set({ nextUntil = 0 }) end
+-- The time is rounded down to a millisecond, so one is added to keep the whole gap.
 if sent then set({ sentAt = now + 1, gap = math.max(gap, get('gap')) }) end`;
 
 const PAUSE = `${PRELUDE}

@@ -34,6 +34,15 @@ export function describeError(error: unknown): string {
   return messages.join(': ').replace(/\s+/g, ' ').trim() || 'unknown error';
 }
 
+/** Null for text that is not JSON, where a damaged value is to count as a missing one. */
+export function jsonOrNull(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
