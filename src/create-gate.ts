@@ -1,45 +1,81 @@
-import type { Archive } from './archive/types.js';
 import { dispatcherOver } from './clients/fetch/carrier.js';
 import { createFetch } from './clients/fetch/fetch.js';
-import type { Configuration } from './gate/environment.js';
+import type { RunCommand } from './gate/archive.js';
 import { withEnvironment } from './gate/environment.js';
-import type { Stores } from './gate/exchange.js';
+import type { Features } from './gate/exchange.js';
 import { Gatekeeper } from './gate/gatekeeper.js';
 import type { GateOptions } from './gate/options.js';
 import type { Settings } from './gate/settings.js';
 import { resolveSettings } from './gate/settings.js';
-import { resolveStores } from './gate/stores.js';
+import { type OpenOptions, resolveStores } from './gate/stores.js';
 import type { Gate } from './gate/types.js';
 import type { Transport } from './http/message.js';
+import { PROVIDERS } from './identity/identity.js';
 import { KEEPER } from './support/shared-symbols.js';
+import { printable } from './support/text.js';
 import { parseHttpUrl } from './support/url.js';
 import { createAddressGuard } from './transports/address-guard.js';
 import { DefaultDispatcher, installedDispatcher } from './transports/dispatcher.js';
 import { sideTransport } from './transports/undici.js';
 
-// Puts a gate together from its options, and opens the stores that flags or variables name.
+// Puts a gate together from its options. The code of a feature is loaded only for a gate that uses it.
+
+export interface Configuration {
+  options: GateOptions;
+  /** What `run` tells its archive. */
+  command?: RunCommand | undefined;
+  /** Under `publicOnly`, it passes over a global dispatcher, where another gate would refuse to start. */
+  direct?: boolean | undefined;
+}
 
 interface OpenStores {
-  options: GateOptions;
+  options: OpenOptions;
   /** Call it after the gate's own `close`. A program that never calls it still exits. */
   close(): Promise<void>;
 }
 
-async function archiveAt(dir: string, create: boolean): Promise<Archive> {
-  return (await import('./archive/index.js')).openArchive(dir, { create });
+/** A replay makes no request, so these would do nothing. */
+const NOT_WITH_REPLAY = ['archive', 'cache', 'pacer'] as const;
+
+function checkStores(options: GateOptions): void {
+  const clash = options.replay && NOT_WITH_REPLAY.find((name) => options[name]);
+  if (clash) throw new TypeError(`Invalid options.${clash}: it cannot be used with options.replay`);
 }
 
-/** The code of an archive or a cache is loaded only if one is named. */
-export async function openStores({ options: given, archive, replay, cache }: Configuration): Promise<OpenStores> {
-  const options = { ...given };
-  if (archive !== undefined) options.archive = await archiveAt(archive, true);
-  if (replay !== undefined) options.replay = await archiveAt(replay, false);
-  if (cache === undefined) return { options, close: async () => {} };
+function namesNoPath(options: GateOptions): options is OpenOptions {
+  return [options.archive, options.replay, options.cache].every((store) => typeof store !== 'string');
+}
+
+async function archiveAt(place: GateOptions['archive'], create: boolean): Promise<OpenOptions['archive']> {
+  return typeof place === 'string' ? (await import('./archive/index.js')).openArchive(place, { create }) : place;
+}
+
+/** Opens the stores that are given as a folder or a URL. */
+export async function openStores(given: GateOptions): Promise<OpenStores> {
+  checkStores(given);
+  const { cache } = given;
+  const options = {
+    ...given,
+    archive: await archiveAt(given.archive, true),
+    replay: await archiveAt(given.replay, false),
+  };
+  if (typeof cache !== 'string') return { options: { ...options, cache }, close: async () => {} };
   const shared = await (await import('./stores/open-shared.js')).openShared(cache);
   return {
     options: { ...options, cache: shared.cache, pacer: options.pacer ?? shared.pacer },
     close: () => shared.close(),
   };
+}
+
+/** A misspelt provider would pass in silence, and a site that lets in the real one would stay closed. */
+function warnOfUnknownProvider({
+  provider = process.env.LIGHTHOUSE_PROVIDER,
+  providers = PROVIDERS,
+}: GateOptions): void {
+  const known = [...Object.keys(providers), 'none'];
+  if (!provider?.trim() || known.some((name) => name.toLowerCase() === provider.trim().toLowerCase())) return;
+  const message = `Unknown provider ${JSON.stringify(provider)}, so every provider's rules are obeyed. Known: ${known.join(', ')}`;
+  process.emitWarning(printable(message), 'GatedFetchWarning');
 }
 
 /** Each of these says how requests leave, so only one can. */
@@ -60,24 +96,29 @@ function settingsOf({ options, direct }: Configuration): Settings {
 
 /** Makes a gate of exactly this configuration, whatever the variables say. */
 export function gateFrom(configuration: Configuration): Gate {
-  const { options, archive, replay, cache, command } = configuration;
+  const { options, command = null } = configuration;
+  checkStores(options);
   const settings = settingsOf(configuration);
+  warnOfUnknownProvider(options);
   const dispatcher = new DefaultDispatcher(settings.dispatcher);
   const transport: Transport = async (...parameters) => {
     const network = await dispatcher.get();
     return sideTransport((options, handler) => network.dispatch(options, handler))(...parameters);
   };
   let opened: OpenStores | undefined;
-  const openLater = async (): Promise<Stores> => {
-    opened = await openStores(configuration);
-    return resolveStores(opened.options, settings, command);
+  const loadFeatures = async (): Promise<Features> => {
+    const signals = settings.obeysSignals ? (await import('./uses/index.js')).SIGNALS : null;
+    const signer = options.signing && new (await import('./signing/signer.js')).Signer(options.signing);
+    const signing = signer ? { keyId: signer.keyId, directory: signer.directory } : null;
+    opened = await openStores(options);
+    const stores = resolveStores(opened.options, settings, { command, signing });
+    return { stores, signals, signingSteps: signer?.steps ?? [] };
   };
-  const namesStores = (archive ?? replay ?? cache) !== undefined;
-  const keeper = new Gatekeeper(
-    settings,
-    transport,
-    namesStores ? openLater : resolveStores(options, settings, command),
-  );
+  const features =
+    namesNoPath(options) && !settings.obeysSignals && !options.signing
+      ? { stores: resolveStores(options, settings, { command, signing: null }), signals: null, signingSteps: [] }
+      : loadFeatures;
+  const keeper = new Gatekeeper(settings, transport, features);
 
   const close = (): Promise<void> =>
     keeper.close().finally(() => Promise.all([dispatcher.close(), settings.addressGuard?.close(), opened?.close()]));
@@ -103,5 +144,5 @@ export function gateFrom(configuration: Configuration): Gate {
  * const page = await gate.fetch('https://example.com/');
  */
 export function createGate(options: GateOptions = {}): Gate {
-  return gateFrom(withEnvironment(options, process.env));
+  return gateFrom({ options: withEnvironment(options, process.env) });
 }

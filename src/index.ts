@@ -6,7 +6,7 @@ export { createGate } from './create-gate.js';
 export { asNotFetched, BodyWithheld, NotFetched } from './gate/errors.js';
 export type { RobotsCache } from './gate/files/shared-cache.js';
 export type { Exemption, FetchLike, GateOptions, RobotsOverride } from './gate/options.js';
-export type { SigningOptions } from './gate/signing.js';
+export type { SigningOptions } from './gate/signing-key.js';
 export type { CheckOptions, Decision, FetchRecord, Gate, GateStats, RobotsSource } from './gate/types.js';
 export type { BodyDigest } from './http/body.js';
 export type { ProviderTable, ProviderToken } from './identity/identity.js';

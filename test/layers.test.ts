@@ -12,7 +12,7 @@ const ROWS = [
   ['http'],
   ['pacing'],
   ['gate'],
-  ['transports', 'stores', 'archive'],
+  ['transports', 'stores', 'archive', 'signing', 'uses'],
   ['clients'],
   ['proxy', 'create-gate'],
   ['tools'],

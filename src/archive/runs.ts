@@ -60,7 +60,7 @@ const limitOf = (value: number): number | null => (Number.isFinite(value) ? valu
 
 /** What an archive notes of a gate. Each field is named here, so that no secret gets in with a new option. */
 export function describeRun(settings: Settings, salt: string): Omit<RunStart, keyof RunFacts> {
-  const { identity, redact, signer } = settings;
+  const { identity, redact } = settings;
   const scrubber = new Scrubber(redact ?? {});
   return {
     startedAt: new Date().toISOString(),
@@ -89,7 +89,7 @@ export function describeRun(settings: Settings, salt: string): Omit<RunStart, ke
     deny: scrubEntries(settings.deny.entries),
     verbatim: scrubEntries(settings.verbatim.entries),
     exempt: [...settings.exempt].map(([origin, reason]) => ({ origin, reason: scrubber.text(reason) })),
-    signing: signer && { keyId: signer.keyId, directory: signer.directory },
+
     redactionKey: redact && redactionKey(salt, redact),
     spared: redact && describeSpared(salt, redact),
   };

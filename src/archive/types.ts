@@ -116,8 +116,6 @@ export interface RunSettings extends RunFacts {
   allow: readonly string[] | null;
   deny: readonly string[];
   verbatim: readonly string[];
-  /** Null unless it signed its requests. */
-  signing: { keyId: string; directory: string } | null;
 }
 
 /** One gate that wrote to an archive. Times are ISO 8601, in UTC. */

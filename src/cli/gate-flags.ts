@@ -1,21 +1,18 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Archive } from '../archive/types.js';
-import { gateFrom, openStores } from '../create-gate.js';
-import type { Configuration } from '../gate/environment.js';
+import { type Configuration, gateFrom, openStores } from '../create-gate.js';
 import {
-  configurationOf,
   layeredValues,
   type OptionValues,
+  optionsOf,
   parseOption,
   TEXT_OPTIONS,
   type TextOption,
 } from '../gate/environment.js';
 import type { GateOptions } from '../gate/options.js';
 import type { Gate } from '../gate/types.js';
-import { PROVIDERS } from '../identity/identity.js';
 import { MAX_TIMER_MS } from '../support/expect.js';
 import { proxyFromEnvironment } from '../transports/environment-proxy.js';
-import { warn } from './output.js';
 
 /** A command's flags, by commander's names. Those of the gate come from the table of options. */
 export interface GateFlags {
@@ -82,21 +79,12 @@ export function valuesOf(flags: GateFlags): OptionValues {
   return layeredValues(given, process.env);
 }
 
-function warnOfUnknownProvider(provider: string | undefined = process.env.LIGHTHOUSE_PROVIDER): void {
-  const known = [...Object.keys(PROVIDERS), 'none'];
-  if (!provider?.trim() || known.includes(provider.trim().toLowerCase())) return;
-  warn(
-    `Unknown provider ${JSON.stringify(provider)}, so every provider's rules are obeyed. Known: ${known.join(', ')}`,
-  );
-}
-
 /** Gives `use` the options that the flags and the variables stand for, and afterwards frees whatever they opened. */
 export async function usingGateOptions<T>(flags: GateFlags, use: (options: GateOptions) => Promise<T>): Promise<T> {
-  const configuration = configurationOf(valuesOf(flags));
-  if (flags.asOf !== undefined && configuration.replay === undefined) throw new TypeError('--as-of needs --replay');
-  warnOfUnknownProvider(configuration.options.provider);
+  const given = optionsOf(valuesOf(flags));
+  if (flags.asOf !== undefined && given.replay === undefined) throw new TypeError('--as-of needs --replay');
   const dispatcher = await proxyFromEnvironment(process.env);
-  const { options, close } = await openStores(configuration);
+  const { options, close } = await openStores(given);
   try {
     if (flags.asOf !== undefined) options.replay = (options.replay as Archive).asOf(flags.asOf);
     return await use({ ...options, dispatcher });

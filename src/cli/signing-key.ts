@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { readSigningKey } from '../gate/environment.js';
-import { Signer } from '../gate/signing.js';
+import { Signer } from '../signing/signer.js';
 import { fileError } from './files.js';
 import type { GateFlags } from './gate-flags.js';
 import { valuesOf, withGateFlags } from './gate-flags.js';

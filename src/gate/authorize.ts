@@ -2,7 +2,7 @@ import { LONGEST_URL } from '../robots/pattern.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { Statement } from '../signals/types.js';
 import { pathAndQuery, wireUrl } from '../support/url.js';
-import type { Authorization, Client, GateContext, LookupOptions } from './exchange.js';
+import type { Authorization, AuthorizeOptions, Client, GateContext } from './exchange.js';
 import type { ParsedRobots } from './files/robots.js';
 import type { Settings } from './settings.js';
 import type { Decision } from './types.js';
@@ -10,19 +10,12 @@ import type { Decision } from './types.js';
 // Whether a URL may be requested. The first rule that has an answer gives it: the URL itself, then robots.txt, then
 // the usage signals in the site's files.
 
-export interface AuthorizeOptions extends LookupOptions, Pick<Client, 'kind' | 'named' | 'underAnotherGate'> {
-  /** The request's earlier authorization, whose robots.txt has expired. Its side files are not read again. */
-  earlier?: Authorization | null | undefined;
-  /** The gate has sent all that `maxRequests` allows. */
-  spent?: boolean;
-}
-
 export type Ruling = Pick<Decision, 'allowed' | 'reason' | 'detail'>;
 
 /** A rule that needs none of the site's files. It gives null if it has nothing to say. */
 type UrlRule = (url: URL, settings: Settings, options: AuthorizeOptions) => Ruling | null;
 
-/** A site's robots.txt and side files speak for the places on it that are allowed, so those may be read. */
+/** A site's robots.txt and side files may be read if any place on that site is allowed. */
 export function byLists(url: URL, { allow, deny }: Settings, { kind = 'page' }: Pick<Client, 'kind'>): Ruling | null {
   const denied = deny.find(url);
   if (denied !== null) return { allowed: false, reason: 'denied', detail: `it is on the deny list, as ${denied}` };
@@ -76,14 +69,6 @@ const URL_RULES: readonly UrlRule[] = [byLists, budget, exemption, unknownStandI
 
 const NO_STATEMENTS: readonly Statement[] = [];
 
-let signals: Promise<typeof import('./signals.js')> | undefined;
-
-/** Loaded at its first use, since the parsers would slow the import for everybody who declares no use. */
-export function loadSignals(): NonNullable<typeof signals> {
-  signals ??= import('./signals.js');
-  return signals;
-}
-
 function byRobots(
   url: URL,
   robots: ParsedRobots,
@@ -91,17 +76,11 @@ function byRobots(
   options: AuthorizeOptions,
 ): Authorization | Promise<Authorization> {
   const decision = robots.decide(url);
-  // A side file is read for what it says, whatever the uses.
-  if (!decision.allowed || !gate.settings.obeysSignals || options.kind === 'side-file') {
+  // Side files hold the signals, so they are read whatever the uses.
+  if (!decision.allowed || !gate.signals || options.kind === 'side-file') {
     return { decision, robots, statements: NO_STATEMENTS };
   }
-  return loadSignals().then(async ({ robotsStatements, siteStatements, decideUse, refusalForUnread }) => {
-    const { statements, unread } = options.earlier
-      ? { statements: [...robotsStatements(gate.settings, url, robots), ...options.earlier.statements], unread: null }
-      : await siteStatements(gate, url, robots, options);
-    if (unread) return { decision: refusalForUnread(decision, unread), robots, statements, unread: unread.answer };
-    return { decision: decideUse(decision, statements, gate.settings), robots, statements };
-  });
+  return gate.signals.authorize(url, decision, robots, gate, options);
 }
 
 /** It answers at once if it has the site's files, since a promise for each URL would show in the speed. */

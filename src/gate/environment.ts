@@ -1,15 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { decodeText } from '../support/bytes.js';
-import type { Check } from '../support/expect.js';
-import { anArrayOf, checkFields, isRecord, someText } from '../support/expect.js';
+import { checkFields, isRecord } from '../support/expect.js';
 import { nearest, printable } from '../support/text.js';
-import type { RunCommand } from './archive.js';
 import type { OptionRow } from './option-table.js';
-import { GATE_CHECKS, OPTIONS, REDACT_OPTIONS, TEXT_ONLY_OPTIONS } from './option-table.js';
+import { GATE_CHECKS, OPTIONS, REDACT_OPTIONS, SIGNING_FIELDS, TEXT_ONLY_OPTIONS } from './option-table.js';
 import type { GateOptions } from './options.js';
 import { parsePlaceList } from './places.js';
-import { isPem, SIGNING_CHECKS, type SigningOptions } from './signing.js';
+import { isKeyPath, isPem, SIGNING_CHECKS, type SigningOptions } from './signing-key.js';
 
 // Options that come as text. A flag or an option overrides a variable, and a variable the settings file.
 
@@ -17,21 +15,6 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** Options as flags and variables give them, by their names in the table. */
 export type OptionValues = Record<string, unknown>;
-
-/** A gate's options, and the stores that must be opened to complete them. */
-export interface Configuration {
-  options: GateOptions;
-  /** A folder. */
-  archive?: string | undefined;
-  /** A folder. */
-  replay?: string | undefined;
-  /** A folder or a redis:// URL. */
-  cache?: string | undefined;
-  /** What `run` tells its archive. */
-  command?: RunCommand | undefined;
-  /** Under `publicOnly`, it passes over a global dispatcher, where another gate would refuse to start. */
-  direct?: boolean | undefined;
-}
 
 export interface TextOption extends OptionRow {
   name: string;
@@ -56,9 +39,9 @@ export const TEXT_OPTIONS: readonly TextOption[] = Object.entries({
 );
 
 /** A wrong value throws a `TypeError` that names its `source`: the flag or the variable. */
-export function parseOption({ parse = String, check, opens }: OptionRow, text: string, source: string): unknown {
+export function parseOption({ parse = String, check }: OptionRow, text: string, source: string): unknown {
   const value = parse(text, source);
-  (opens ? someText : check)(value, source);
+  check(value, source);
   return value;
 }
 
@@ -93,12 +76,15 @@ function readVariables(env: Environment): OptionValues {
   return values;
 }
 
+/** A JWK, a part of a PEM file, or 32 bytes and more in base64 or hexadecimal. */
+const LOOKS_LIKE_KEY = /[{\n]|PRIVATE KEY|^[\w+/-]{43,}=*$|(?:^|\/)[\w+-]{43,}=*$/;
+
 function readFile(path: string, what: string): Buffer {
   try {
     return readFileSync(path);
   } catch (error) {
     // A key may have been given in place of its file's name, and must not be quoted.
-    const name = /[{\n]|PRIVATE KEY/.test(path) ? '(not the name of a file)' : path;
+    const name = LOOKS_LIKE_KEY.test(path) ? '(not the name of a file)' : path;
     throw new TypeError(`Cannot read ${what} ${name}: ${(error as NodeJS.ErrnoException).code}`);
   }
 }
@@ -115,21 +101,20 @@ function parseJson(text: string, path: string, what: string, expected = 'JSON'):
   }
 }
 
-const someFiles: Check = (value, name) => (Array.isArray(value) ? anArrayOf(someText) : someText)(value, name);
-
-/** In the file, a store or a key is named as a flag names it. */
-const CONFIG_CHECKS: Record<string, Check> = {
-  ...GATE_CHECKS,
-  ...Object.fromEntries(TEXT_OPTIONS.filter(({ opens }) => opens).map(({ name }) => [name, someText])),
-  allowFile: someFiles,
-  denyFile: someFiles,
-  signing: (value, name) => checkFields(value, name, { ...SIGNING_CHECKS, key: someText }),
-};
+/** A relative path counts from `folder`, and a URL stays as it is. */
+function withPathsFrom(folder: string, values: OptionValues): OptionValues {
+  const locate = (path: unknown): unknown =>
+    typeof path === 'string' && !/^\s*rediss?:|:\/\//i.test(path) ? resolve(folder, path) : path;
+  const located = { ...values };
+  for (const name of ['archive', 'replay', 'cache']) located[name] &&= locate(located[name]);
+  return located;
+}
 
 /** The file's settings, by the names that flags have. Its paths count from its own folder. */
 function readConfig(path: string): OptionValues {
   const config = parseJson(decodeText(readFile(path, 'the settings file')), path, 'the settings file');
-  checkFields(config, path, CONFIG_CHECKS);
+  // The key may come from a variable or a flag, so the file need not give every part of `signing`.
+  checkFields(config, path, { ...GATE_CHECKS, signing: (value, name) => checkFields(value, name, SIGNING_FIELDS) });
   const { signing, redact, ...values } = config as OptionValues;
   const { key, directory, form } = (signing ?? {}) as OptionValues;
   Object.assign(values, isRecord(redact) ? redact : { redact }, {
@@ -139,10 +124,8 @@ function readConfig(path: string): OptionValues {
   });
   const locate = (file: unknown): string => resolve(dirname(path), String(file));
   for (const name of ['allowFile', 'denyFile']) values[name] &&= [values[name]].flat().map(locate);
-  for (const name of ['archive', 'replay', 'cache', 'signingKey']) {
-    if (values[name] && !String(values[name]).includes('://')) values[name] = locate(values[name]);
-  }
-  return values;
+  if (isKeyPath(key)) values.signingKey = locate(key);
+  return withPathsFrom(dirname(path), values);
 }
 
 /** Lays values over others. A list of allowed places replaces the lower one in both its forms, so that it never widens. */
@@ -163,8 +146,9 @@ export function layeredValues(given: OptionValues, env: Environment): OptionValu
 }
 
 function listOf(entries: unknown, files: unknown): unknown {
-  const listed = (files as string[] | undefined)?.flatMap((file) => parsePlaceList(readFile(file, 'the list'), file));
-  return listed ? [...((entries ?? []) as string[]), ...listed] : entries;
+  if (files === undefined) return entries;
+  const listed = ([files].flat() as string[]).flatMap((file) => parsePlaceList(readFile(file, 'the list'), file));
+  return [...((entries ?? []) as string[]), ...listed];
 }
 
 export function readSigningKey(path: string): SigningOptions['key'] {
@@ -174,33 +158,34 @@ export function readSigningKey(path: string): SigningOptions['key'] {
   return key as SigningOptions['key'];
 }
 
-function signingOf({ signingKey, signingDirectory: directory, signingForm: form }: OptionValues): unknown {
-  if ((signingKey ?? directory ?? form) === undefined) return undefined;
-  if (!signingKey || !directory) throw new TypeError('Signing needs both --signing-key and --signing-directory');
-  return { key: readSigningKey(String(signingKey)), directory, form };
+function signingOf({ signing, signingKey, signingDirectory, signingForm }: OptionValues): unknown {
+  const parts = signing ?? { key: signingKey, directory: signingDirectory, form: signingForm };
+  const { key, directory, form } = parts as OptionValues;
+  if ((key ?? directory ?? form) === undefined) return undefined;
+  if (!key || !directory) throw new TypeError('Signing needs both --signing-key and --signing-directory');
+  return { key: isKeyPath(key) ? readSigningKey(key) : key, directory, form };
 }
 
 /** Puts the values together as a gate's options, and reads the lists and the key that they name. */
-export function configurationOf(values: OptionValues): Configuration {
+export function optionsOf(values: OptionValues): GateOptions {
   const entries = Object.entries(values).filter(([, value]) => value !== undefined);
-  const isStore = ([name, value]: [string, unknown]): boolean =>
-    typeof value === 'string' && ['archive', 'replay', 'cache'].includes(name);
-  const options: OptionValues = Object.fromEntries(entries.filter((entry) => entry[0] in OPTIONS && !isStore(entry)));
+  const options: OptionValues = Object.fromEntries(
+    entries.filter(([name]) => name in OPTIONS && !name.endsWith('File')),
+  );
   const redact = entries.filter(([name]) => name in REDACT_OPTIONS);
   if (redact.length > 0 && options.redact !== false) options.redact = Object.fromEntries(redact);
-  const completed = {
+  return overlay(options, {
     allow: listOf(values.allow, values.allowFile),
     deny: listOf(values.deny, values.denyFile),
-    signing: values.signing ?? signingOf(values),
-  };
-  return { options: overlay(options, completed), ...Object.fromEntries(entries.filter(isStore)) };
+    signing: signingOf(values),
+  });
 }
 
 /** The options that were given, and the variables and the settings file for all the others. */
-export function withEnvironment(given: GateOptions, env: Environment): Configuration {
+export function withEnvironment(given: GateOptions, env: Environment): GateOptions {
   checkFields(given, 'options', GATE_CHECKS);
-  const configuration = configurationOf(layeredValues({ ...given }, env));
+  // A store is opened at the gate's first use, by when the program may have changed its folder.
+  const options = optionsOf(withPathsFrom('.', layeredValues({ ...given }, env)));
   // `redact` is one option, though its fields have a variable each.
-  if (given.redact !== undefined) configuration.options.redact = given.redact;
-  return configuration;
+  return given.redact === undefined ? options : { ...options, redact: given.redact };
 }

@@ -16,9 +16,9 @@ import type { Recorder } from './recorder.js';
 import type { Settings } from './settings.js';
 import type { Decision } from './types.js';
 
-// The words of the pipeline: what a client lends it, what a step is given, and what the steps learn.
+// The types of the pipeline: what a client hands in, what a step is given, and what the steps learn.
 
-/** What a client lends the gate for one request. */
+/** How one request is to be sent and read, as its client tells the gate. */
 export interface Client {
   transport: Transport;
   /** The same way out, for robots.txt and the side files. It sends nothing that belongs to this request. */
@@ -58,6 +58,13 @@ export interface LookupOptions extends Pick<Client, 'server'> {
   signal?: AbortSignal | undefined;
   /** The signal ends the download too, unless somebody else has asked for the file. */
   hangsUp?: boolean | undefined;
+}
+
+export interface AuthorizeOptions extends LookupOptions, Pick<Client, 'kind' | 'named' | 'underAnotherGate'> {
+  /** The request's earlier authorization, whose robots.txt has expired. Its side files are not read again. */
+  earlier?: Authorization | null | undefined;
+  /** The gate has sent all that `maxRequests` allows. */
+  spent?: boolean;
 }
 
 /** A decision, with what it rests on. */
@@ -114,7 +121,7 @@ export interface ArchiveSteps {
   inner: readonly Step[];
 }
 
-/** Where a gate keeps things. They are apart from its settings, since those that variables name take time to open. */
+/** Where a gate keeps things, and what it shares with other gates. */
 export interface Stores {
   archive: ArchiveWriter | null;
   archiveSteps: ArchiveSteps;
@@ -123,10 +130,33 @@ export interface Stores {
   pacer: Pacer | null;
 }
 
+/** How a gate obeys usage signals. The code is in `src/uses`. */
+export interface Signals {
+  /** They come between `record` and `redact`. */
+  steps: readonly Step[];
+  /** Judges a URL that robots.txt's rules allow by the signals in its site's files. */
+  authorize(
+    url: URL,
+    allowed: Decision,
+    robots: ParsedRobots,
+    gate: GateContext,
+    options: AuthorizeOptions,
+  ): Promise<Authorization>;
+}
+
+/** What a gate's options add to it. Each is loaded or opened only for a gate that uses it. */
+export interface Features {
+  stores: Stores;
+  signals: Signals | null;
+  /** They come last, when the request is as it will be sent. */
+  signingSteps: readonly Step[];
+}
+
 /** The parts of a gate that its steps use. */
 export interface GateContext {
   readonly settings: Settings;
   readonly stores: Stores;
+  readonly signals: Signals | null;
   readonly recorder: Recorder;
   readonly pacing: Pacing;
   readonly files: SiteFileSource;

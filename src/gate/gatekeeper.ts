@@ -6,15 +6,24 @@ import { invalid } from '../support/expect.js';
 import { LinkedList } from '../support/linked-list.js';
 import { KEEPER } from '../support/shared-symbols.js';
 import { wireUrl } from '../support/url.js';
-import type { AuthorizeOptions } from './authorize.js';
 import { authorize } from './authorize.js';
 import type { Downloaded, DownloadOptions } from './download.js';
 import { download } from './download.js';
 import { cannotGate, isRefusal } from './errors.js';
-import type { Authorization, Client, Exchange, GateContext, SiteFileSource, Stores } from './exchange.js';
+import type {
+  Authorization,
+  AuthorizeOptions,
+  Client,
+  Exchange,
+  Features,
+  GateContext,
+  Signals,
+  SiteFileSource,
+  Stores,
+} from './exchange.js';
 import { createExchange } from './exchange.js';
 import { SiteFiles } from './files/site-files.js';
-import { runAdmission, runPipeline } from './pipeline.js';
+import { composePipeline, type Pipeline, runSteps } from './pipeline.js';
 import { Recorder } from './recorder.js';
 import type { Settings } from './settings.js';
 import type { GateStats } from './types.js';
@@ -47,28 +56,33 @@ function outcomeOf(error: unknown, { trace }: Exchange): 'refused' | 'failed' {
   return isRefusal(error) || trace.authorization?.decision.allowed === false ? 'refused' : 'failed';
 }
 
-/** A gate whose stores are open, as its steps see it. */
+/** A gate whose features are loaded, as its steps see it. */
 class OpenGate implements GateContext {
   readonly settings: Settings;
   readonly stores: Stores;
+  readonly signals: Signals | null;
   readonly transport: Transport;
   readonly closing: AbortSignal;
   readonly recorder: Recorder;
   readonly pacing: Pacing;
   readonly files: SiteFiles;
+  readonly pipeline: Pipeline;
   readonly budget: { left: number };
   readonly counts = { fetched: 0, refused: 0, failed: 0 };
   private readonly inFlight = new LinkedList<InFlight>();
 
-  constructor({ settings, transport, closing }: Gatekeeper, stores: Stores) {
+  constructor({ settings, transport, closing }: Gatekeeper, features: Features) {
+    const { stores } = features;
     this.settings = settings;
     this.stores = stores;
+    this.signals = features.signals;
     this.transport = transport;
     this.closing = closing;
     this.budget = { left: settings.maxRequests };
     this.recorder = new Recorder(settings, stores.archive);
     this.pacing = new Pacing(settings, stores.pacer);
     this.files = new SiteFiles(this);
+    this.pipeline = composePipeline(settings, features, this.recorder.wanted);
   }
 
   get hasOneRequest(): boolean {
@@ -77,25 +91,27 @@ class OpenGate implements GateContext {
 
   send(request: GateRequest, client: Client): Promise<GateResponse> {
     const exchange = createExchange(request, client, this);
-    const response = runPipeline(exchange);
+    const response = runSteps(client.kind === 'robots' ? this.pipeline.robots : this.pipeline.pages, exchange);
     const node = this.inFlight.push({ exchange, response });
-    // The gate's own requests are counted on a copy, which nobody reads.
-    const counts = (client.kind ?? 'page') === 'page' ? this.counts : { ...this.counts };
+    // `stats()` counts pages only, not robots.txt or side files.
+    const count = (outcome: keyof OpenGate['counts'], change = 1): void => {
+      if ((client.kind ?? 'page') === 'page') this.counts[outcome] += change;
+    };
     const answered = ({ body }: GateResponse): void => {
-      counts.fetched++;
+      count('fetched');
       const stream = streamOf(body);
       const end = (): void => {
         this.inFlight.remove(node);
         if (!stream?.errored || stream.errored.name === 'AbortError') return;
-        counts.fetched--;
-        counts[outcomeOf(stream.errored, exchange)]++;
+        count('fetched', -1);
+        count(outcomeOf(stream.errored, exchange));
       };
       if (!stream || stream.destroyed) end();
       else watchStream(stream, exchange.signal, () => stream.destroy(exchange.signal.reason), end);
     };
     response.then(answered, (error) => {
       this.inFlight.remove(node);
-      counts[outcomeOf(error, exchange)]++;
+      count(outcomeOf(error, exchange));
     });
     return response;
   }
@@ -129,16 +145,16 @@ export class Gatekeeper {
   private readonly closer = new AbortController();
   /** Aborts when the gate closes. */
   readonly closing: AbortSignal = this.closer.signal;
-  private readonly stores: Stores | (() => Promise<Stores>);
+  private readonly features: Features | (() => Promise<Features>);
   private gate: OpenGate | null = null;
   private opening: Promise<OpenGate> | null = null;
 
-  /** Stores that a function gives are opened when they are first needed. */
-  constructor(settings: Settings, transport: Transport, stores: Stores | (() => Promise<Stores>)) {
+  /** Features that a function gives are loaded when the gate is first used. */
+  constructor(settings: Settings, transport: Transport, features: Gatekeeper['features']) {
     this.settings = settings;
     this.transport = transport;
-    this.stores = stores;
-    if (typeof stores !== 'function') this.gate = new OpenGate(this, stores);
+    this.features = features;
+    if (typeof features !== 'function') this.gate = new OpenGate(this, features);
   }
 
   /** Rejects if the stores cannot be opened. Every other method opens them too. */
@@ -155,7 +171,9 @@ export class Gatekeeper {
 
   /** Sends nothing, but a refusal is recorded and thrown as by `send`. */
   requireAllowed(request: GateRequest, client: Client): Promise<void> {
-    return this.use((gate) => runAdmission(createExchange(request, client, gate)));
+    return this.use(async (gate) => {
+      if (!gate.stores.replay) await runSteps(gate.pipeline.admission, createExchange(request, client, gate));
+    });
   }
 
   /** The dry run, which takes no permit and records no refusal. */
@@ -191,18 +209,13 @@ export class Gatekeeper {
       : { fetched: 0, refused: 0, failed: 0, waiting: 0, hosts: [] };
   }
 
-  /** A client calls this before it sends by a way out of its own, where the gate cannot see which address is dialled. */
+  /** Throws under `publicOnly`. A client calls it before it sends by a dispatcher or an agent whose addresses we cannot check. */
   requireUnguarded(way: string): void {
     if (!this.settings.addressGuard) return;
     throw cannotGate(
       `a request by ${way} under publicOnly, since that hides the address`,
       "Use the gate's own way out",
     );
-  }
-
-  /** Whether an archive answers in place of the sites. It is false until the stores are open. */
-  get replays(): boolean {
-    return Boolean(this.gate?.stores.replay);
   }
 
   /** Refuses what waits, stops what is under way, and waits for the records. It rejects if one was lost. */
@@ -213,16 +226,16 @@ export class Gatekeeper {
 
   private use<T>(action: (gate: OpenGate) => T): T | Promise<Awaited<T>> {
     if (this.gate) return action(this.gate);
-    this.opening ??= this.openStores().finally(() => {
+    this.opening ??= this.load().finally(() => {
       // After a failure, the next call tries again.
       this.opening = null;
     });
     return this.opening.then(action) as Promise<Awaited<T>>;
   }
 
-  private async openStores(): Promise<OpenGate> {
+  private async load(): Promise<OpenGate> {
     this.closing.throwIfAborted();
-    this.gate = new OpenGate(this, typeof this.stores === 'function' ? await this.stores() : this.stores);
+    this.gate = new OpenGate(this, typeof this.features === 'function' ? await this.features() : this.features);
     return this.gate;
   }
 }

@@ -20,11 +20,11 @@ import {
   someText,
   withMethods,
 } from '../support/expect.js';
-import { isHttp, parseHttpUrl, tryUrl } from '../support/url.js';
+import { isHttp, parseHttpUrl } from '../support/url.js';
 import { anArchive } from './archive.js';
 import type { Exemption, GateOptions } from './options.js';
 import { anEntry } from './places.js';
-import { SIGNING_CHECKS } from './signing.js';
+import { isKeyPath, SIGNING_CHECKS } from './signing-key.js';
 
 /** Reads an option from the text of a flag or a variable, and throws a `TypeError` that names it. */
 type Parser = (text: string, name: string) => unknown;
@@ -46,11 +46,16 @@ const onOrOff: Parser = (text, name) => {
 
 const words = (text: string): string[] => text.split(/[\s,]+/).filter(Boolean);
 
+/** Reads `ORIGIN` or `ORIGIN=REASON`. Without a reason, it says where the origin was listed. */
+export function exemptionIn(item: string, listedIn: string): Exemption {
+  const [origin = '', ...rest] = item.split('=');
+  return { origin: origin.trim(), reason: rest.join('=').trim() || `listed in ${listedIn}` };
+}
+
 /** Origins, apart by commas or spaces. One may be followed by `=` and a reason, up to the next origin. */
 function exemptions(text: string, name: string): Exemption[] {
   return text.split(/[\s,](?=https?:\/\/)/i).flatMap((item) => {
-    const [origins = '', ...rest] = item.split('=');
-    const reason = rest.join('=').replace(/^\s+|[\s,]+$/g, '') || `listed in ${name}`;
+    const { origin: origins, reason } = exemptionIn(item.replace(/[\s,]+$/, ''), name);
     return words(origins).map((origin) => ({ origin, reason }));
   });
 }
@@ -82,15 +87,13 @@ export interface OptionRow {
   help?: string;
   /** From the flag's or the variable's text. A flag that gives an array may be repeated. */
   parse?: Parser;
-  /** The text is a folder or a URL, which is opened to get the option's value. */
-  opens?: true;
 }
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 
 /** A path is refused, because it would suggest a narrower effect than it has. */
 const anOrigin: Check = expecting('an origin such as "https://example.com"', (value) => {
-  const url = typeof value === 'string' ? tryUrl(value) : null;
+  const url = typeof value === 'string' ? URL.parse(value) : null;
   return url !== null && isHttp(url) && url.href === `${url.origin}/`;
 });
 
@@ -107,14 +110,31 @@ const someOverrides: Check = (value, name) => {
 
 export const aDispatcher: Check = withMethods('an undici dispatcher', 'dispatch');
 
-function objectsWith(fields: Record<string, Check>): Check {
-  return anArrayOf((item, name) => checkFields(item, name, fields, Object.keys(fields)));
+function anObjectWith(fields: Record<string, Check>): Check {
+  return (value, name) => checkFields(value, name, fields, Object.keys(fields));
 }
+
+const anExemption: Check = (value, name) =>
+  typeof value === 'string'
+    ? anOrigin(exemptionIn(value, name).origin, name)
+    : anObjectWith({ origin: anOrigin, reason: someText })(value, name);
+
+/** A store may be given by its folder or its URL, and the gate then opens it. */
+function aPathOr(check: Check): Check {
+  return (value, name) => (typeof value === 'string' ? someText : check)(value, name);
+}
+
+/** Text that is no PEM names the key's file, and the key is checked once that has been read. */
+export const SIGNING_FIELDS: Record<string, Check> = {
+  ...SIGNING_CHECKS,
+  key: (value, name) => (isKeyPath(value) ? someText : SIGNING_CHECKS.key)(value, name),
+};
 
 const duration = { parse: milliseconds };
 const aLimit: Check = (value, name) => value === Infinity || aWholeNumber(1)(value, name);
 const limit = { check: aLimit, default: Infinity, parse: wholeNumber };
 const entries = { check: anArrayOf(anEntry), parse: places };
+const files = { check: aPathOr(anArrayOf(someText)), parse: (text: string) => [text] };
 const toggle = { check: aBoolean, parse: onOrOff };
 
 /** Every option of a gate: its check, its default, and how the command and the environment give it. */
@@ -166,9 +186,11 @@ export const OPTIONS: Readonly<Record<keyof GateOptions, OptionRow>> = {
   },
   allow: { ...entries, flag: '--allow <entry>', help: 'request only this domain, path or URL' },
   deny: { ...entries, flag: '--deny <entry>', help: 'never request this domain, path or URL' },
+  allowFile: { ...files, flag: '--allow-file <file>', help: 'request only the places in this list' },
+  denyFile: { ...files, flag: '--deny-file <file>', help: 'never request the places in this list' },
   verbatim: { ...entries, flag: '--verbatim <entry>', help: 'leave the bodies from this place as they were sent' },
   exempt: {
-    check: objectsWith({ origin: anOrigin, reason: someText }),
+    check: anArrayOf(anExemption),
     flag: '--exempt <origin[=reason]>',
     help: 'a service that is not checked, paced or redacted',
     parse: exemptions,
@@ -218,7 +240,7 @@ export const OPTIONS: Readonly<Record<keyof GateOptions, OptionRow>> = {
     help: 'what shares a queue: a host, or a whole domain',
   },
   quotas: {
-    check: objectsWith({ origin: anOrigin, requests: aWholeNumber(1), perMs: aNumber(1, MAX_TIMER_MS) }),
+    check: anArrayOf(anObjectWith({ origin: anOrigin, requests: aWholeNumber(1), perMs: aNumber(1, MAX_TIMER_MS) })),
     default: [],
     flag: '--quota <origin=n/ms>',
     help: 'at most n requests to an origin in so many ms',
@@ -244,12 +266,11 @@ export const OPTIONS: Readonly<Record<keyof GateOptions, OptionRow>> = {
   dispatcher: { check: aDispatcher },
   fetch: { check: aFunction },
   publicOnly: { ...toggle, flag: '--public-only', help: 'connect to public addresses only' },
-  signing: { check: (value, name) => checkFields(value, name, SIGNING_CHECKS, ['key', 'directory']) },
+  signing: { check: (value, name) => checkFields(value, name, SIGNING_FIELDS, ['key', 'directory']) },
   cache: {
-    check: withMethods('a cache with get and set, such as diskCache(dir)', 'get', 'set'),
+    check: aPathOr(withMethods('a folder, a redis:// URL, or a cache with get and set', 'get', 'set')),
     flag: '--cache <dir|url>',
     help: 'share robots.txt and the pacing, in a folder or at redis://…',
-    opens: true,
   },
   pacer: {
     check: withMethods(
@@ -264,10 +285,9 @@ export const OPTIONS: Readonly<Record<keyof GateOptions, OptionRow>> = {
 
   onRecord: { check: aFunction },
   archive: {
-    check: anArchive,
+    check: aPathOr(anArchive),
     flag: '--archive <dir>',
     help: 'keep a log, the bodies and each robots.txt in a folder',
-    opens: true,
   },
   label: { check: someText, flag: '--label <name>', help: "the run's name in the archive" },
   keepBodies: {
@@ -277,7 +297,7 @@ export const OPTIONS: Readonly<Record<keyof GateOptions, OptionRow>> = {
     help: 'which bodies the archive keeps: always, if-permitted or never',
   },
   revalidate: { ...toggle, default: false, flag: '--revalidate', help: "ask whether the archive's copy still holds" },
-  replay: { check: anArchive, flag: '--replay <dir>', help: 'answer from an archive, with no network', opens: true },
+  replay: { check: aPathOr(anArchive), flag: '--replay <dir>', help: 'answer from an archive, with no network' },
   replayOrder: {
     check: oneOf(['latest', 'recorded']),
     default: 'latest',
@@ -305,12 +325,8 @@ export const REDACT_OPTIONS: Readonly<Record<Exclude<keyof RedactOptions, 'conte
   keepIdentifiers: { ...toggle, flag: '--keep-identifiers', help: 'spare Message-IDs and calendar UIDs' },
 };
 
-const files = { check: anArrayOf(someText), parse: (text: string) => [text] };
-
-/** Settings that name a file, or are part of an option. Only flags, variables and the settings file give them. */
+/** Settings that only flags and variables give: the parts of `signing`, and the settings file. */
 export const TEXT_ONLY_OPTIONS: Readonly<Record<string, OptionRow>> = {
-  allowFile: { ...files, flag: '--allow-file <file>', help: 'request only the places in this list' },
-  denyFile: { ...files, flag: '--deny-file <file>', help: 'never request the places in this list' },
   signingKey: { check: someText, flag: '--signing-key <file>', help: 'sign each request with this key' },
   signingDirectory: {
     check: SIGNING_CHECKS.directory,

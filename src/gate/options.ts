@@ -5,7 +5,7 @@ import type { RedactOptions } from '../redact/stand-ins.js';
 import type { Use } from '../signals/types.js';
 import type { ArchiveHandle } from './archive.js';
 import type { RobotsCache } from './files/shared-cache.js';
-import type { SigningOptions } from './signing.js';
+import type { SigningOptions } from './signing-key.js';
 import type { FetchRecord } from './types.js';
 
 /** A robots.txt's text or bytes, or the status that its server is taken to answer. */
@@ -43,7 +43,7 @@ export interface GateOptions extends IdentityOptions {
    */
   robotsTimeoutMs?: number | undefined;
   /**
-   * How long a robots.txt is kept. Defaults to 24 hours, which is also the most (RFC 9309 2.4).
+   * How long a robots.txt is kept. Defaults to 24 hours, which is also the most (https://www.rfc-editor.org/rfc/rfc9309#section-2.4).
    * @example createGate({ robotsTtlMs: 3_600_000 })
    */
   robotsTtlMs?: number | undefined;
@@ -53,10 +53,10 @@ export interface GateOptions extends IdentityOptions {
    */
   robotsOverrides?: Readonly<Record<string, RobotsOverride>> | undefined;
   /**
-   * Origins that are not checked, paced or redacted.
-   * @example createGate({ exempt: [{ origin: 'https://api.example.com', reason: 'our own API' }] })
+   * Origins that are not checked, paced or redacted. A string is `ORIGIN` or `ORIGIN=REASON`.
+   * @example createGate({ exempt: ['https://api.example.com=our own API'] })
    */
-  exempt?: readonly Exemption[] | undefined;
+  exempt?: readonly (Exemption | string)[] | undefined;
   /**
    * The only places that may be requested. An entry is a domain, that with the start of a path, or a whole URL.
    * @example createGate({ allow: ['example.org', 'example.com/tides/'] })
@@ -67,6 +67,16 @@ export interface GateOptions extends IdentityOptions {
    * @example createGate({ deny: ['example.org/~ann/'] })
    */
   deny?: readonly string[] | undefined;
+  /**
+   * Files that list more places for `allow`, one to a line.
+   * @example createGate({ allowFile: 'scope.txt' })
+   */
+  allowFile?: string | readonly string[] | undefined;
+  /**
+   * Files that list more places for `deny`, one to a line.
+   * @example createGate({ denyFile: 'opt-out.txt' })
+   */
+  denyFile?: string | readonly string[] | undefined;
   /**
    * Places whose bodies come as the site sent them, addresses included. They are still checked and paced.
    * @example createGate({ verbatim: ['example.org/releases/'] })
@@ -93,26 +103,26 @@ export interface GateOptions extends IdentityOptions {
    */
   onRecord?: ((record: FetchRecord) => unknown) | undefined;
   /**
-   * Keeps a log, the bodies, the headers and each robots.txt. After a failed write the gate makes no
-   * more requests.
-   * @example createGate({ archive: await openArchive('evidence') })
+   * An archive, or its folder, to keep a log, the bodies, the headers and each robots.txt. After a failed write the
+   * gate makes no more requests.
+   * @example createGate({ archive: 'evidence' })
    */
-  archive?: ArchiveHandle | undefined;
+  archive?: string | ArchiveHandle | undefined;
   /**
    * Answers every request and `check` from an archive, with no network. What it lacks is `not-in-archive`.
-   * @example createGate({ replay: await openArchive('evidence', { create: false }) })
+   * @example createGate({ replay: 'evidence' })
    */
-  replay?: ArchiveHandle | undefined;
+  replay?: string | ArchiveHandle | undefined;
   /**
    * With `recorded`, a repeated request gets its answers in their order, and then the last again. Defaults to `latest`.
    * @example createGate({ replay, replayOrder: 'recorded' })
    */
   replayOrder?: 'latest' | 'recorded' | undefined;
   /**
-   * Shares robots.txt files with other gates. The cache in this process stays in front of it.
-   * @example createGate({ cache: diskCache('.robots-cache') })
+   * Shares robots.txt files with other gates. A folder or a redis:// URL shares the pacing too.
+   * @example createGate({ cache: '.cache' })
    */
-  cache?: RobotsCache | undefined;
+  cache?: string | RobotsCache | undefined;
   /**
    * Shares each host's gap and Retry-After with other gates. While it is down, requests are refused.
    * @example createGate({ pacer: redisPacer(client) })
@@ -165,7 +175,7 @@ export interface GateOptions extends IdentityOptions {
   publicOnly?: boolean | undefined;
   /**
    * Signs every request by Web Bot Auth, so that a site can check who is asking.
-   * @example createGate({ signing: { key: privateJwk, directory: 'https://bot.example' } })
+   * @example createGate({ signing: { key: 'bot-key.pem', directory: 'https://bot.example' } })
    */
   signing?: SigningOptions | undefined;
   /**

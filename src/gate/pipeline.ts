@@ -1,39 +1,62 @@
 import { Stream } from 'node:stream';
 import { streamOf, watchStream } from '../http/body.js';
 import type { GateResponse, OnSent, Transport } from '../http/message.js';
-import type { ArchiveSteps, Exchange, Step } from './exchange.js';
+import type { Exchange, Features, Step } from './exchange.js';
+import type { Settings } from './settings.js';
 import { admit, admitOnly, admitReplay, admitRobots, PermitRevoked } from './steps/admit.js';
 import { collect, decode, hashResponse, limitSize } from './steps/body.js';
-import { obeyPage } from './steps/obey-page.js';
 import { record } from './steps/record.js';
 import { redact } from './steps/redact.js';
-import { identify, limitTime, sign } from './steps/request.js';
+import { identify, limitTime } from './steps/request.js';
 import { refuseStandInUploads, restoreAddresses } from './steps/stand-ins.js';
 
-/** Outermost first: a request passes them from left to right, and its response comes back the other way. */
-const stepsWith = (archive: ArchiveSteps): readonly Step[] => [
-  restoreAddresses,
-  ...archive.outer,
-  record,
-  obeyPage,
-  redact,
-  hashResponse,
-  limitSize,
-  decode,
-  collect,
-  refuseStandInUploads,
-  admit,
-  limitTime,
-  identify,
-  ...archive.inner,
-  sign,
-];
+/** One gate's lists of steps. A request passes a list from first to last, and its response comes back the other way. */
+export interface Pipeline {
+  pages: readonly Step[];
+  /** robots.txt is not redacted, and its record waits until the file has been read. */
+  robots: readonly Step[];
+  /** For a URL that must be allowed, though nothing is sent to it. */
+  admission: readonly Step[];
+}
 
-/** robots.txt is not redacted, and its record waits until the file has been read. */
-const ROBOTS_STEPS: readonly Step[] = [decode, collect, admitRobots, limitTime, identify, sign];
+const when = (isUsed: boolean, step: Step): Step[] => (isUsed ? [step] : []);
 
-/** With an archive as the transport, there is no site to pace, and nothing to record. */
-const REPLAY_STEPS: readonly Step[] = [obeyPage, redact, limitSize, collect, admitReplay];
+/** Gives a gate only the steps that its options call for. `records` is true if an archive or `onRecord` takes records. */
+export function composePipeline(settings: Settings, features: Features, records: boolean): Pipeline {
+  const {
+    stores: { archiveSteps, replay },
+    signals,
+    signingSteps,
+  } = features;
+  const redacts = settings.createRedactor !== null;
+  const limitsSize = settings.maxBodyBytes < Infinity;
+  const judgeBody = [...(signals?.steps ?? []), ...when(redacts, redact)];
+  if (replay) {
+    // With an archive as the transport, there is no site to pace, and nothing to record.
+    const steps = [...judgeBody, ...when(limitsSize, limitSize), collect, admitReplay];
+    return { pages: steps, robots: steps, admission: [] };
+  }
+  return {
+    pages: [
+      ...when(redacts, restoreAddresses),
+      ...archiveSteps.outer,
+      ...when(records, record),
+      ...judgeBody,
+      ...when(records, hashResponse),
+      ...when(limitsSize, limitSize),
+      decode,
+      collect,
+      ...when(redacts, refuseStandInUploads),
+      admit,
+      limitTime,
+      identify,
+      ...archiveSteps.inner,
+      ...signingSteps,
+    ],
+    robots: [decode, collect, admitRobots, limitTime, identify, ...signingSteps],
+    admission: [...when(records, record), admitOnly],
+  };
+}
 
 /** Hands the request to the transport, and tells its permit when it is written. */
 async function transmit({ request, gate, signal, trace }: Exchange, transport: Transport): Promise<GateResponse> {
@@ -45,7 +68,7 @@ async function transmit({ request, gate, signal, trace }: Exchange, transport: T
     sent.at = Date.now();
     // A streamed body cannot be sent again, so send it anyway.
     if (!cancel || !permit?.revoked || request.body instanceof Stream) return permit?.sent();
-    revoked = new PermitRevoked('The host is paused');
+    revoked = new PermitRevoked('The host has asked for a wait');
     trace.sent = null;
     cancel(revoked);
   };
@@ -69,7 +92,9 @@ async function transmit({ request, gate, signal, trace }: Exchange, transport: T
   return response;
 }
 
-async function run(steps: readonly Step[], first: Exchange, transport: Transport): Promise<GateResponse> {
+/** Takes a request through the steps and its transport. */
+export async function runSteps(steps: readonly Step[], first: Exchange): Promise<GateResponse> {
+  const transport = first.gate.stores.replay?.transport ?? first.client.transport;
   const from = (index: number, exchange: Exchange): Promise<GateResponse> =>
     steps[index]?.(exchange, (request) => from(index + 1, request ? { ...exchange, request } : exchange)) ??
     transmit(exchange, transport);
@@ -79,17 +104,4 @@ async function run(steps: readonly Step[], first: Exchange, transport: Transport
     first.trace.answer?.source?.destroy();
     throw error;
   }
-}
-
-/** Takes a request through the steps and its transport. */
-export function runPipeline(exchange: Exchange): Promise<GateResponse> {
-  const { client, gate } = exchange;
-  const { replay } = gate.stores;
-  if (replay) return run(REPLAY_STEPS, exchange, replay.transport);
-  return run(client.kind === 'robots' ? ROBOTS_STEPS : stepsWith(gate.stores.archiveSteps), exchange, client.transport);
-}
-
-/** Sends nothing, but a refusal is recorded and thrown as if the request were to be sent. */
-export async function runAdmission(exchange: Exchange): Promise<void> {
-  if (!exchange.gate.stores.replay) await run([record, admitOnly], exchange, exchange.client.transport);
 }

@@ -5,10 +5,9 @@ import type { CreateRedactor } from '../redact/redactor.js';
 import { prepareRedaction } from '../redact/redactor.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import { IssuedStandIns } from './issued-stand-ins.js';
-import { OPTIONS } from './option-table.js';
+import { exemptionIn, OPTIONS } from './option-table.js';
 import type { DispatcherLike, GateOptions, RobotsOverride } from './options.js';
 import { DenyList, Places } from './places.js';
-import { Signer } from './signing.js';
 import type { FetchRecord } from './types.js';
 
 // A gate's options, checked and completed with their defaults.
@@ -63,7 +62,8 @@ export interface Settings extends PlainSettings {
   dispatcher: DispatcherLike | null;
   /** Under `publicOnly`. It is the gate's dispatcher too. */
   addressGuard: AddressGuard | null;
-  signer: Signer | null;
+  /** Whether an archive answers in place of the sites. */
+  replays: boolean;
   onRecord: ((record: FetchRecord) => unknown) | null;
   label: string | null;
 }
@@ -79,17 +79,18 @@ function withDefaults(options: GateOptions): PlainSettings {
   ) as PlainSettings;
 }
 
-/** Checks nothing: call it with options that have passed `GATE_CHECKS`. */
+/** Checks nothing and reads no file: call it with options from `withEnvironment` or `optionsOf`. */
 export function resolveSettings(options: GateOptions, addressGuard: AddressGuard | null = null): Settings {
   const { redact: given = true, exempt = [], robotsOverrides = {} } = options;
   const redact = given === true ? {} : given || null;
+  const exemptions = exempt.map((item) => (typeof item === 'string' ? exemptionIn(item, 'exempt') : item));
   const issued = new IssuedStandIns(redact ?? {});
   return {
     ...withDefaults(options),
     identity: resolveIdentity(options, process.env),
     obeysSignals: Boolean(options.uses?.length) || options.keepBodies === 'if-permitted',
     robotsOverrides: byOrigin(Object.entries(robotsOverrides)),
-    exempt: byOrigin(exempt.map(({ origin, reason }) => [origin, reason])),
+    exempt: byOrigin(exemptions.map(({ origin, reason }) => [origin, reason])),
     allow: options.allow ? new Places(options.allow) : null,
     deny: new DenyList(options.deny ?? []),
     verbatim: new Places(options.verbatim ?? []),
@@ -98,7 +99,7 @@ export function resolveSettings(options: GateOptions, addressGuard: AddressGuard
     createRedactor: redact && prepareRedaction(redact),
     dispatcher: addressGuard ?? options.dispatcher ?? null,
     addressGuard,
-    signer: options.signing ? new Signer(options.signing) : null,
+    replays: options.replay !== undefined,
     onRecord: options.onRecord ?? null,
     label: options.label ?? null,
   };

@@ -1,6 +1,7 @@
 import { HOOKS } from '../support/shared-symbols.js';
 import type { ArchiveHandle, ArchiveWriter, Replay, ReplayOrder, RunCommand } from './archive.js';
 import type { ArchiveSteps, Stores } from './exchange.js';
+import type { RobotsCache } from './files/shared-cache.js';
 import type { GateOptions } from './options.js';
 import type { Places } from './places.js';
 import type { Settings } from './settings.js';
@@ -13,6 +14,8 @@ export interface RunFacts {
   sharedPacer: boolean;
   /** Null unless `gated-fetch run` wrote it. */
   command: RunCommand | null;
+  /** Null unless it signed its requests. */
+  signing: { keyId: string; directory: string } | null;
 }
 
 export interface ArchiveHooks {
@@ -28,14 +31,16 @@ export function hooksOf(archive: ArchiveHandle): ArchiveHooks {
   return (archive as ArchiveHandle & { [HOOKS]: ArchiveHooks })[HOOKS];
 }
 
-/** A replay makes no request, so these would do nothing. */
-const NOT_WITH_REPLAY = ['archive', 'cache', 'pacer'] as const;
+/** A gate's options, once the stores that they name by a path are open. */
+export interface OpenOptions extends GateOptions {
+  archive?: ArchiveHandle | undefined;
+  replay?: ArchiveHandle | undefined;
+  cache?: RobotsCache | undefined;
+}
 
-export function resolveStores(options: GateOptions, settings: Settings, command: RunCommand | null = null): Stores {
+export function resolveStores(options: OpenOptions, settings: Settings, facts: Omit<RunFacts, 'sharedPacer'>): Stores {
   const { archive, replay, cache = null, pacer = null } = options;
-  const clash = replay && NOT_WITH_REPLAY.find((name) => options[name]);
-  if (clash) throw new TypeError(`Invalid options.${clash}: it cannot be used with options.replay`);
-  const run = archive && hooksOf(archive).startRun(settings, { sharedPacer: pacer !== null, command });
+  const run = archive && hooksOf(archive).startRun(settings, { sharedPacer: pacer !== null, ...facts });
   if (run) settings.deny.optOuts = run.optOuts;
   return {
     archive: run?.writer ?? null,

@@ -47,7 +47,7 @@ test('a list of allowed places replaces a lower one, and entries are apart by co
     GATED_FETCH_CONFIG: configOf({ allowFile: 'a.txt' }, { 'a.txt': 'example.com' }),
     GATED_FETCH_DENY: 'a.example/x,1,b.example,localhost, https://c.example:81/',
   };
-  expect(withEnvironment({ allow: ['example.org'] }, env).options).toMatchObject({
+  expect(withEnvironment({ allow: ['example.org'] }, env)).toMatchObject({
     allow: ['example.org'],
     deny: ['a.example/x,1', 'b.example', 'localhost', 'https://c.example:81/'],
   });

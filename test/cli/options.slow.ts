@@ -72,7 +72,7 @@ test('the command warns of a provider that it does not know', async () => {
 });
 
 test('variables give lists, quotas and switches', () => {
-  const { options } = withEnvironment(
+  const options = withEnvironment(
     {},
     {
       GATED_FETCH_USE: 'ai-train, search',

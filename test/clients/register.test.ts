@@ -149,7 +149,7 @@ test('does not let the program run with a wrong setting', async () => {
 
 describe('the environment', () => {
   test('gives the options', () => {
-    const { options } = withEnvironment(
+    const options = withEnvironment(
       {},
       {
         GATED_FETCH_TOKENS: 'CCBot, Bytespider',

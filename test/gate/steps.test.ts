@@ -4,14 +4,16 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { hashRequest, revalidate } from '../../src/archive/steps.js';
 import { createExchange } from '../../src/gate/exchange.js';
+import { keeperOf } from '../../src/gate/gatekeeper.js';
 import { resolveSettings } from '../../src/gate/settings.js';
 import { admit, PermitRevoked } from '../../src/gate/steps/admit.js';
 import { collect, decode, hashResponse } from '../../src/gate/steps/body.js';
-import { obeyPage } from '../../src/gate/steps/obey-page.js';
 import { record } from '../../src/gate/steps/record.js';
 import { redact } from '../../src/gate/steps/redact.js';
 import { identify, limitTime } from '../../src/gate/steps/request.js';
 import { Deadline, yieldToLoop } from '../../src/support/async.js';
+import { obeyPage } from '../../src/uses/obey-page.js';
+import { openGate } from '../support/gate.js';
 
 // Each step alone, with only the parts of a gate that it uses.
 
@@ -27,6 +29,19 @@ const answer =
   (body, headers = {}, status = 200) =>
   async () => ({ status, headers, body: typeof body === 'string' ? Buffer.from(body) : body });
 const echo = async (request) => ({ status: 200, headers: request.headers, body: request.body });
+
+test.each([
+  [{}, 'restoreAddresses redact decode collect refuseStandInUploads admit limitTime identify'],
+  [{ redact: false }, 'decode collect admit limitTime identify'],
+  [
+    { redact: false, uses: ['search'], maxBodyBytes: 9, onRecord() {} },
+    'record obeyPage hashResponse limitSize decode collect admit limitTime identify',
+  ],
+])('a gate holds only the steps that it uses: %j', async (options, names) => {
+  const keeper = keeperOf(openGate(options));
+  await keeper.open();
+  expect(keeper.gate.pipeline.pages.map(({ name }) => name).join(' ')).toBe(names);
+});
 
 test('identify replaces every claim of identity', async () => {
   const exchange = exchangeWith({ request: { headers: { 'User-Agent': 'Chrome', 'sec-ch-ua': 'x', accept: 'a' } } });
@@ -96,7 +111,7 @@ test('admit asks for a new permit if the first is revoked, and releases both', a
   const events = [];
   const acquire = ({ urgent, gapMs }) =>
     events.push(`acquire ${gapMs} ${urgent}`) && { waited: null, release: () => events.push('release') };
-  const files = { cachedRobots: () => ({ crawlDelayMs: 2000, decide: () => ({ allowed: true }) }) };
+  const files = { cachedRobots: () => ({ answer: {}, crawlDelayMs: 2000, decide: () => ({ allowed: true }) }) };
   const next = () => (events.length === 1 ? Promise.reject(new PermitRevoked()) : answer('')());
   await admit(exchangeWith({ gate: { files, budget: { left: Infinity }, pacing: { acquire } } }), next);
   expect(events).toEqual(['acquire 2000 false', 'release', 'acquire 2000 true', 'release']);

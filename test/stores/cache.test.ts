@@ -77,7 +77,7 @@ test("a caller's own pacer that answers nonsense lets nothing through", async ()
   });
   expect((await refusalOf(gate.fetch(site.url('/')))).reason).toBe('pacer-unavailable');
   expect(() => createGate({ pacer: mapCache() as never })).toThrow('Invalid options.pacer');
-  expect(() => createGate({ cache: '.cache' as never })).toThrow('diskCache(dir)');
+  expect(() => createGate({ cache: {} as never })).toThrow('get and set');
 });
 
 describe('diskCache', () => {

@@ -33,7 +33,7 @@ export interface FileAnswer {
 /** The two clocks as last read. */
 const clocks = { wall: 0, monotonic: 0 };
 
-/** It ends by whichever clock comes first, so that neither a clock set back nor a machine's sleep prolongs it. */
+/** A file's lifetime ends by whichever clock gets there first, so that neither a clock set back nor a machine's sleep prolongs it. */
 class Lifetime {
   private readonly expiresAt: number;
   private readonly monotonicEnd: number;

@@ -31,7 +31,7 @@ import { FAILURE_TTL_MS, type FileAnswer } from './cache.js';
 import { answerFor, isAbsent, type RobotsAnswer } from './robots.js';
 import { pageKey, type SideFileAnswer, type SideFileKind, type SideFileOutcome, withoutFile } from './side-file.js';
 
-// One download of a site's file, and what each way of failing comes to. robots.txt comes first.
+// Downloads robots.txt or a side file, and turns each way of failing into an answer that can be cached.
 
 /** How a download reaches the site, and what stops it. */
 export interface Way extends Pick<DownloadOptions, 'server' | 'authorization'> {
@@ -132,7 +132,7 @@ function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer 
     return { ...askingAgainIn(error.closedMs, answer), refusalReason: 'robots-unreachable' };
   }
   if (isUnavailable(error)) return { ...answer, local: true, refusalReason: error.reason };
-  // Our own lists or address guard have refused it, which is no news for other gates.
+  // This gate's own lists or address guard refused it. A `refusalReason` keeps the answer out of a shared cache.
   if (error instanceof NoPermit) return { ...answer, refusalReason: head ? 'robots-unreachable' : error.reason };
   if (error instanceof LocalError || outOfResources) return { ...answer, local: true };
   return error instanceof Error && (!head || brokeOff(error)) ? { ...answer, cause: error } : answer;
@@ -203,7 +203,7 @@ export class RobotsDownload {
     if (challenger) throw new Challenged(challenger, head.status, this.gate.settings.challengeTtlMs);
   }
 
-  /** The target's own rules count only if they can be had with no request, or one read would lead to another. */
+  /** Obeys the target's robots.txt if that is at hand. To download it could lead to another redirect, without end. */
   private async checkRedirect(url: URL): Promise<void> {
     const { settings, files } = this.gate;
     const { origin } = url;
@@ -236,7 +236,7 @@ export class RobotsDownload {
 const SNIFFED_CHARACTERS = 1024;
 const HTML_START = /^\s*(?:<(?:\?xml|!--)[^>]*>\s*)*<(?:!doctype html|html|head|body|meta|title|script)[\s>]/i;
 
-/** A wait that the gate would not make says nothing about the file. */
+/** The gate did not ask for the file, since it would have had to wait. These refusals are not cached. */
 const PASSING_REFUSALS: readonly Reason[] = ['delay-too-long', 'pacer-unavailable'];
 
 function isTimeout(error: unknown): error is Error {

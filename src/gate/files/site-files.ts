@@ -15,7 +15,7 @@ import { type SharedAnswer, SharedRobots } from './shared-cache.js';
 import type { SideFileKind } from './side-file.js';
 import { ParsedSideFile } from './side-file.js';
 
-/** Half of the requests that may be under way, so that each page soon follows its robots.txt. */
+/** Half of the pacing's limit on requests, so that a wide crawl's robots.txt reads leave room for its pages. */
 const MOST_ROBOTS_READS_AT_ONCE = 128;
 
 /** After a network error, robots.txt is asked for again this soon. The wait doubles with each further error. */
@@ -29,7 +29,7 @@ interface Read {
   waiters: number;
   /** Whether a request has gone out for it. */
   begun: boolean;
-  /** Whether any caller has wanted it to go on alone. */
+  /** Whether it goes on after its callers have given up. It does unless all of them set `hangsUp`. */
   outlivesCallers: boolean;
 }
 
@@ -205,7 +205,7 @@ export class SiteFiles implements SiteFileSource {
     const { settings, stores, pacing } = this.gate;
     const slot = await this.slots.take(way.signal);
     const { answer, cached } = await this.obtainRobots(origin, way).finally(slot.free);
-    // What an archive says does not grow old.
+    // A replayed file may be years old, so its lifetime counts from now.
     const expiresAt = expiryOf(stores.replay ? { ...answer, fetchedAt: Date.now() } : answer, settings);
     const robots = this.robotsParser(origin)(answer, expiresAt);
     if (settings.paceAfterRobots && !cached && robots.crawlDelayMs > 0) {

@@ -57,18 +57,16 @@ export const decode: Step = async ({ client, gate, readsBody, verbatim }, next) 
 };
 
 /** Hashes the body as the site meant it, for the record. */
-export const hashResponse: Step = ({ gate, trace }, next) => {
-  if (!gate.recorder.wanted) return next();
-  return next().then(async (response) => {
-    if (response.body === null) return response;
-    const digest = new Digest();
-    trace.received = digest;
-    response.body = await filterBody(
-      response.body,
-      observer((chunk) => digest.update(chunk)),
-    );
-    return response;
-  });
+export const hashResponse: Step = async ({ trace }, next) => {
+  const response = await next();
+  if (response.body === null) return response;
+  const digest = new Digest();
+  trace.received = digest;
+  response.body = await filterBody(
+    response.body,
+    observer((chunk) => digest.update(chunk)),
+  );
+  return response;
 };
 
 async function withinLimit(request: GateRequest, response: GateResponse, limit: number): Promise<GateResponse> {
@@ -86,6 +84,6 @@ async function withinLimit(request: GateRequest, response: GateResponse, limit: 
 /** Fails a decoded body that is larger than `maxBodyBytes`. Side files have limits of their own. */
 export const limitSize: Step = ({ request, client, gate }, next) => {
   const { maxBodyBytes } = gate.settings;
-  if (maxBodyBytes === Infinity || client.kind === 'side-file') return next();
+  if (client.kind === 'side-file') return next();
   return next().then((response) => withinLimit(request, response, maxBodyBytes));
 };

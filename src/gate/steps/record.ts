@@ -8,7 +8,7 @@ import { yieldToLoop } from '../../support/async.js';
 import { describeError } from '../../support/text.js';
 import type { BodyDraft, NotKept } from '../archive.js';
 import { BodyWithheld, NotFetched } from '../errors.js';
-import type { Exchange, Next, Step, Trace } from '../exchange.js';
+import type { Exchange, Step, Trace } from '../exchange.js';
 import type { RecordFields, UnwrittenRecord } from '../recorder.js';
 import type { FetchRecord } from '../types.js';
 
@@ -157,7 +157,8 @@ class PendingRecord implements UnwrittenRecord {
   }
 }
 
-async function recording(exchange: Exchange, next: Next): Promise<GateResponse> {
+/** Makes one record of each request and each refusal. A record that cannot be kept fails the request. */
+export const record: Step = async (exchange, next) => {
   const { recorder } = exchange.gate;
   const pending = new PendingRecord(exchange);
   let response: GateResponse | undefined;
@@ -179,7 +180,4 @@ async function recording(exchange: Exchange, next: Next): Promise<GateResponse> 
     }
     throw error;
   }
-}
-
-/** Makes one record of each request and each refusal. A record that cannot be kept fails the request. */
-export const record: Step = (exchange, next) => (exchange.gate.recorder.wanted ? recording(exchange, next) : next());
+};

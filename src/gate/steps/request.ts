@@ -31,9 +31,3 @@ export const limitTime: Step = ({ client, gate, trace }, next) => {
   }, stopClock);
   return response;
 };
-
-/** It comes after the wait for a permit, so that no wait can expire the signature. */
-export const sign: Step = ({ request, gate }, next) => {
-  const { signer } = gate.settings;
-  return signer ? next({ ...request, headers: signer.signRequest(request) }) : next();
-};

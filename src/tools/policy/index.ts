@@ -18,7 +18,6 @@ import {
 import { type Gatekeeper, keeperOf } from '../../gate/gatekeeper.js';
 import { GATE_CHECKS } from '../../gate/option-table.js';
 import type { GateOptions } from '../../gate/options.js';
-import { AI_TXT_FORMAT, decideUse, readSignalFile, robotsStatements, TDMREP_FORMAT } from '../../gate/signals.js';
 import type { Decision, Gate } from '../../gate/types.js';
 import { resolveIdentity, VERSION } from '../../identity/identity.js';
 import { targetOf } from '../../robots/pattern.js';
@@ -28,6 +27,7 @@ import { Deadline, forwardAbort } from '../../support/async.js';
 import { aNumber, aSignal, aString, type Check, checkFields, MAX_TIMER_MS } from '../../support/expect.js';
 import { describeError } from '../../support/text.js';
 import { parseHttpUrl, pathAndQuery, wireUrl } from '../../support/url.js';
+import { AI_TXT_FORMAT, decideUse, readSignalFile, robotsStatements, TDMREP_FORMAT } from '../../uses/judge.js';
 import { parseLlmsTxt } from './llms-txt.js';
 import { aHint, botOfHint, type PolicyReport, recommend, reportOnRobots } from './report.js';
 
@@ -132,7 +132,7 @@ async function gather(question: Question, gate: Gate, deadline: AbortSignal): Pr
   const page = new URL(issued.restore(question.page.href).url);
   const { reading, decision, cached } = await readRobots(keeper, page, deadline);
 
-  const paced = reading.crawlDelayMs > 0 && decision.reason !== 'exempt' && !keeper.replays;
+  const paced = reading.crawlDelayMs > 0 && decision.reason !== 'exempt' && !keeper.settings.replays;
   const mostRequests = paced ? Math.ceil((endsAt - performance.now()) / reading.crawlDelayMs) : Infinity;
   const files = await readSideFiles({ files: await keeper.siteFiles(), page, robots: reading, deadline, mostRequests });
   question.signal?.throwIfAborted();
@@ -227,8 +227,8 @@ function comparableFields(data: object): unknown[] {
 
 /** Calls with equal options get one gate, so that they share its cache and keep its pace. */
 async function usingSharedGate<T>(options: GateOptions, use: (gate: Gate) => Promise<T>): Promise<T> {
-  const configuration = withEnvironment(options, process.env);
-  if (options.onRecord || options.archive || configuration.archive) {
+  const configuration = { options: withEnvironment(options, process.env) };
+  if (options.onRecord || configuration.options.archive) {
     // Only closing a gate waits for its records, and the caller has no gate to close.
     const gate = gateFrom(configuration);
     return use(gate).finally(() => gate.close());

@@ -1,22 +1,22 @@
-import { filterStream, hold, streamOf, toStream } from '../../http/body.js';
-import { codingsOf } from '../../http/encoding.js';
-import type { Body, BodyStream, GateResponse } from '../../http/message.js';
-import { firstHeader, withoutHeaders, withoutStale } from '../../http/message.js';
-import { isRedirect } from '../../http/redirects.js';
-import { mayBeHtml, readContentType } from '../../redact/media-type.js';
-import type { Tag, TagReader } from '../../signals/tags.js';
-import { yieldToLoop } from '../../support/async.js';
-import { EMPTY } from '../../support/bytes.js';
-import { loadSignals } from '../authorize.js';
-import { askedUrl, undecodableBody } from '../body-errors.js';
-import { BodyWithheld } from '../errors.js';
-import type { Exchange, Step } from '../exchange.js';
-import { holdsSignals } from '../files/side-file.js';
+import { askedUrl, undecodableBody } from '../gate/body-errors.js';
+import { BodyWithheld } from '../gate/errors.js';
+import type { Exchange, Step } from '../gate/exchange.js';
+import { holdsSignals } from '../gate/files/side-file.js';
+import { filterStream, hold, streamOf, toStream } from '../http/body.js';
+import { codingsOf } from '../http/encoding.js';
+import type { Body, BodyStream, GateResponse } from '../http/message.js';
+import { firstHeader, withoutHeaders, withoutStale } from '../http/message.js';
+import { isRedirect } from '../http/redirects.js';
+import { mayBeHtml, readContentType } from '../redact/media-type.js';
+import { readTags, type Tag, TagReader } from '../signals/tags.js';
+import { yieldToLoop } from '../support/async.js';
+import { EMPTY } from '../support/bytes.js';
+import { judgePage } from './judge.js';
 
 // The step that obeys a page's own headers and tags. A tag may stand anywhere, so HTML is held until all of it is read.
 
 /** Past this the body flows, and a tag that reserves a use fails the stream. */
-export const MOST_HELD_BYTES: number = 5 * 1024 * 1024;
+export const MOST_HELD_HTML_BYTES: number = 5 * 1024 * 1024;
 
 /** So much is tokenized at a time, and then the event loop has its turn. */
 const SLICE_BYTES = 256 * 1024;
@@ -40,7 +40,7 @@ async function holdWhileReading(source: BodyStream, reader: TagReader, judge: Ju
     return chunk;
   };
   const stream = filterStream(source, { write: read, end: read });
-  const body = await hold(stream, (bytes) => bytes >= MOST_HELD_BYTES || !reader.isHtml);
+  const body = await hold(stream, (bytes) => bytes >= MOST_HELD_HTML_BYTES || !reader.isHtml);
   if (stream.errored) throw stream.errored;
   isHeld = false;
   try {
@@ -52,7 +52,7 @@ async function holdWhileReading(source: BodyStream, reader: TagReader, judge: Ju
   return body;
 }
 
-/** A side file is read whatever the uses. Nothing judges it, so only those that hold signals are kept. */
+/** A side file is not judged by signals, so an archive keeps only tdmrep.json and ai.txt, and no page sent in their place. */
 function noteSideFile({ request, trace }: Exchange, { headers, body }: GateResponse): void {
   const isPage = readContentType(firstHeader(headers, 'content-type')).essence.includes('html');
   if (body !== null && (isPage || !holdsSignals(request.url))) {
@@ -64,10 +64,9 @@ async function obey(exchange: Exchange, response: GateResponse): Promise<GateRes
   const { request, client, gate, trace } = exchange;
   const { authorization } = trace;
   if (client.kind === 'side-file') noteSideFile(exchange, response);
-  // No signal binds what robots.txt does not, such as an exempt origin.
+  // Signals do not bind a request that needed no robots.txt, such as one to an exempt origin.
   if (client.kind === 'side-file' || !authorization?.robots) return response;
 
-  const { judgePage, readTags, TagReader } = await loadSignals();
   const { url } = request;
   const { status, headers, headerLines = headers, body } = response;
   const judge: Judge = (tags, isEarly = false) => {
@@ -101,5 +100,4 @@ async function obey(exchange: Exchange, response: GateResponse): Promise<GateRes
 }
 
 /** Withholds a page whose own headers or markup reserve a declared use, and settles whether a copy may be kept. */
-export const obeyPage: Step = (exchange, next) =>
-  exchange.gate.settings.obeysSignals ? next().then((response) => obey(exchange, response)) : next();
+export const obeyPage: Step = async (exchange, next) => obey(exchange, await next());

@@ -1,12 +1,4 @@
-import {
-  createHash,
-  createPrivateKey,
-  createPublicKey,
-  type JsonWebKey,
-  KeyObject,
-  randomBytes,
-  sign,
-} from 'node:crypto';
+import { createHash, createPublicKey, type JsonWebKey, type KeyObject, randomBytes, sign } from 'node:crypto';
 import {
   type Dictionary,
   type InnerList,
@@ -16,22 +8,13 @@ import {
   serializeInnerList,
   serializeItem,
 } from 'structured-headers';
+import type { Step } from '../gate/exchange.js';
+import { privateKeyOf, type SigningOptions } from '../gate/signing-key.js';
 import type { GateRequest, HeaderMap } from '../http/message.js';
 import { headerNamed, withoutHeaders } from '../http/message.js';
-import type { Check } from '../support/expect.js';
-import { expecting, isRecord, oneOf } from '../support/expect.js';
 
 // Web Bot Auth: a signature on each request, by which a site can check who sent it.
 // https://datatracker.ietf.org/doc/draft-ietf-webbotauth-httpsig-protocol/, over https://www.rfc-editor.org/rfc/rfc9421
-
-export interface SigningOptions {
-  /** A private Ed25519 key: PEM, as text or bytes, a JWK or a `KeyObject`. */
-  key: string | Uint8Array | JsonWebKey | KeyObject;
-  /** The https origin that publishes the public key. */
-  directory: string;
-  /** How Signature-Agent is written. Defaults to `dictionary`, and `string` is the earlier form. */
-  form?: 'dictionary' | 'string' | undefined;
-}
 
 const TAG = 'web-bot-auth';
 const DIRECTORY_PATH = '/.well-known/http-message-signatures-directory';
@@ -40,51 +23,6 @@ const REQUEST_SECONDS = 5 * 60;
 const DIRECTORY_SECONDS = 365 * 24 * 60 * 60;
 /** Signatures are dated this far back, since Cloudflare's verifier refuses one that is at all ahead of its clock. */
 const CLOCK_SKEW_SECONDS = 30;
-
-export function isPem(text: string): boolean {
-  return text.includes('-----BEGIN ');
-}
-
-/** The key, or else what was given in its place, in words that quote none of it. */
-function parseKey(value: unknown): KeyObject | string {
-  if (value instanceof KeyObject) return value;
-  if (value instanceof Uint8Array) return parseKey(new TextDecoder().decode(value));
-  if (isRecord(value)) {
-    try {
-      return ('d' in value ? createPrivateKey : createPublicKey)({ key: value, format: 'jwk' });
-    } catch {
-      return 'an object that is no JWK';
-    }
-  }
-  if (typeof value !== 'string' || !isPem(value)) return value === undefined ? 'none' : `a ${typeof value}`;
-  if (value.includes('BEGIN ENCRYPTED')) return 'a key with a passphrase, which `openssl pkey` can remove';
-  if (value.includes('BEGIN OPENSSH')) return "a key in OpenSSH's own format";
-  try {
-    // OpenSSL refuses the indent that a key gets when it is pasted into code or YAML.
-    return (value.includes('PRIVATE KEY') ? createPrivateKey : createPublicKey)(value.replace(/^[^\S\r\n]+/gm, ''));
-  } catch {
-    return 'PEM that is damaged or cut short';
-  }
-}
-
-function privateKeyOf(value: unknown, name: string): KeyObject {
-  const wrong = (what: string): TypeError =>
-    new TypeError(`Invalid ${name}: expected a private Ed25519 key, as PEM, a JWK or a KeyObject, got ${what}`);
-  const key = parseKey(value);
-  if (typeof key === 'string') throw wrong(key);
-  if (key.type === 'public') throw wrong('a public key');
-  if (key.asymmetricKeyType !== 'ed25519') throw wrong(`a key of the kind ${key.asymmetricKeyType ?? key.type}`);
-  return key;
-}
-
-export const SIGNING_CHECKS: Record<keyof SigningOptions, Check> = {
-  key: (value, name) => void privateKeyOf(value, name),
-  directory: expecting('an https origin such as "https://bot.example"', (value) => {
-    const url = typeof value === 'string' ? URL.parse(value) : null;
-    return url?.protocol === 'https:' && url.href === `${url.origin}/`;
-  }),
-  form: oneOf(['dictionary', 'string']),
-};
 
 /** A part of a message that a signature covers, and its value. https://www.rfc-editor.org/rfc/rfc9421#section-2 */
 type Component = [name: Item, value: string];
@@ -115,6 +53,8 @@ export class Signer {
   readonly directory: string;
   private readonly form: NonNullable<SigningOptions['form']>;
   private readonly publicKey: JsonWebKey;
+  /** A gate runs them after the wait for a permit, so that no wait can expire a signature. */
+  readonly steps: readonly Step[] = [({ request }, next) => next({ ...request, headers: this.signRequest(request) })];
   /** A true private field, so that printing a gate or an error never shows it. */
   readonly #key: KeyObject;
 

@@ -143,7 +143,7 @@ test.each([
   [publicKey, 'a public key'],
   [publicKey.export({ format: 'jwk' }), 'a public key'],
   [generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey, 'of the kind ec'],
-  [JSON.stringify(jwk), /got a string$/],
+  [JSON.stringify(jwk), /key \(not the name of a file\): ENOENT$/],
   [{ ...jwk, d: 'x' }, 'no JWK'],
   [publicKey.export({ format: 'pem', type: 'spki' }), 'a public key'],
   [privateKey.export({ format: 'pem', type: 'pkcs8', cipher: 'aes-128-cbc', passphrase: 'tide' }), 'a passphrase'],

@@ -4,13 +4,13 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { MOST_HELD_BYTES } from '../../../src/gate/steps/obey-page.js';
-import { BodyWithheld, createGate } from '../../../src/index.js';
-import { startProxy } from '../../../src/proxy/index.js';
-import { openGate, refusalOf } from '../../support/gate.js';
-import { runNode } from '../../support/process.js';
-import { hang, redirect, reply } from '../../support/site.js';
-import { expectRetryIn } from '../pacing/support.js';
+import { BodyWithheld, createGate } from '../../src/index.js';
+import { startProxy } from '../../src/proxy/index.js';
+import { MOST_HELD_HTML_BYTES } from '../../src/uses/obey-page.js';
+import { expectRetryIn } from '../gate/pacing/support.js';
+import { openGate, refusalOf } from '../support/gate.js';
+import { runNode } from '../support/process.js';
+import { hang, redirect, reply } from '../support/site.js';
 import { archivingGate, CONTENT, html, NOAI, page, robots, startSignalSite, TDMREP, tdmrep } from './support.js';
 
 const HTML = { 'content-type': 'text/html' };
@@ -219,7 +219,7 @@ describe('after the request', () => {
   });
 
   test('past the most that is held, a tag fails the stream, and no archive keeps the page', async () => {
-    const long = html() + '<p>some text</p>'.repeat(MOST_HELD_BYTES / 15);
+    const long = html() + '<p>some text</p>'.repeat(MOST_HELD_HTML_BYTES / 15);
     const site = await startSignalSite({ '/page': reply(200, `${long}${NOAI}after`, HTML) });
     const { gate, holds, records } = await archivingGate({ uses: ['ai-train'] });
     await expect((await gate.fetch(site.url('/page'))).text()).rejects.toBeInstanceOf(BodyWithheld);

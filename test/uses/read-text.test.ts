@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { textOf as read } from '../../../src/gate/download.js';
-import { latin1, PNG } from '../../redact/support.js';
+import { textOf as read } from '../../src/gate/download.js';
+import { latin1, PNG } from '../redact/support.js';
 
 const textOf = (body, type = 'text/html') => read(body, type).text;
 

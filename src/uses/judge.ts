@@ -1,3 +1,10 @@
+import type { GateContext, LookupOptions } from '../gate/exchange.js';
+import type { ParsedFile } from '../gate/files/cache.js';
+import type { ParsedRobots } from '../gate/files/robots.js';
+import type { ParsedSideFile, SideFileKind } from '../gate/files/side-file.js';
+import { AI_TXT, TDMREP } from '../gate/files/side-file.js';
+import type { Settings } from '../gate/settings.js';
+import type { Decision } from '../gate/types.js';
 import { targetOf } from '../robots/pattern.js';
 import { type Page, pageStatements } from '../signals/page.js';
 import type { Tokens } from '../signals/site-files.js';
@@ -12,17 +19,8 @@ import {
   tooLargeStatement,
 } from '../signals/statement.js';
 import type { Keep, Lookup, Purpose, Statement, UsageSignal, Use } from '../signals/types.js';
-import type { GateContext, LookupOptions } from './exchange.js';
-import type { ParsedFile } from './files/cache.js';
-import type { ParsedRobots } from './files/robots.js';
-import type { ParsedSideFile, SideFileKind } from './files/side-file.js';
-import { AI_TXT, TDMREP } from './files/side-file.js';
-import type { Settings } from './settings.js';
-import type { Decision } from './types.js';
 
 // What usage signals mean for a gate that declares a use, or keeps bodies only if permitted.
-
-export { readTags, TagReader } from '../signals/tags.js';
 
 interface SignalFile {
   kind: SideFileKind;

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { openArchive } from '../../../src/archive/index.js';
-import type { GateOptions } from '../../../src/index.js';
-import { recordingGate } from '../../support/gate.js';
-import { makeFolder } from '../../support/process.js';
-import { type Page, reply, startSite } from '../../support/site.js';
+import { openArchive } from '../../src/archive/index.js';
+import type { GateOptions } from '../../src/index.js';
+import { recordingGate } from '../support/gate.js';
+import { makeFolder } from '../support/process.js';
+import { type Page, reply, startSite } from '../support/site.js';
 
 export const TDMREP = '/.well-known/tdmrep.json';
 export const CONTENT = 'the tides of March';

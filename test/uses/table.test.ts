@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { BodyWithheld, NotFetched } from '../../../src/index.js';
-import { reply } from '../../support/site.js';
+import { BodyWithheld, NotFetched } from '../../src/index.js';
+import { reply } from '../support/site.js';
 import { archivingGate, CONTENT, html, NOAI, page, robots, startSignalSite, TDMREP, tdmrep } from './support.js';
 
 const [TRAIN, INPUT, SEARCH, KEEP] = ['ai-train', 'ai-input', 'search', 'keep'] as const;
