@@ -10,7 +10,7 @@ import type { Step } from '../exchange.js';
 // The steps that make a response's body fit to be read: gathered, decoded, bounded and hashed.
 
 /** A response is held for its body up to these limits. */
-const LONGEST_HOLD_MS = 100;
+const LONGEST_HOLD_MS = 60;
 const MOST_COLLECTED_BYTES = 256 * 1024;
 
 const EVENT_STREAM = /^\s*text\/event-stream/i;
