@@ -55,7 +55,6 @@ function settleHidden(elements: readonly Element[], byId: ReadonlyMap<string, El
 
 const ICONS = words('svg i span td th');
 const LONGEST_LABEL = 1000;
-const MOST_LABELS = 4;
 
 function childNamed(parent: Element | undefined, name: string): Element | undefined {
   return parent?.children.find((child): child is Element => child instanceof Element && child.name === name);
@@ -65,7 +64,8 @@ function childNamed(parent: Element | undefined, name: string): Element | undefi
 function labelOf(icon: Element, byId: ReadonlyMap<string, Element>): string | undefined {
   const { attributes } = icon;
   if (attributes['aria-hidden'] === 'true') return undefined;
-  const labels = attributes['aria-labelledby']?.split(/\s+/, MOST_LABELS).map((id) => byId.get(id)?.leadingText);
+  // Only the first id is read. A second is most often that of a long description.
+  const labelledBy = byId.get(/\S+/.exec(attributes['aria-labelledby'] ?? '')?.[0] ?? '');
   let title: Element | undefined;
   if (icon.name === 'svg') {
     // A sprite sheet draws an icon once, with its title, and each `<use>` refers to that.
@@ -73,7 +73,7 @@ function labelOf(icon: Element, byId: ReadonlyMap<string, Element>): string | un
     const drawn = byId.get(reference.slice(1))?.firstChild;
     title = childNamed(icon, 'title') ?? (drawn?.name === 'title' ? drawn : undefined);
   }
-  const candidates = [labels?.join(' '), attributes['aria-label'], title?.leadingText, attributes.title];
+  const candidates = [labelledBy?.leadingText, attributes['aria-label'], title?.leadingText, attributes.title];
   return candidates.find((label) => label?.trim())?.slice(0, LONGEST_LABEL);
 }
 

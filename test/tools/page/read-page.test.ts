@@ -203,6 +203,7 @@ test('pages that are built to stall or to fill the memory give a result in a sma
     '/bold': html(`<p>${'<b>a</b> '.repeat(5000)}`),
     '/many': html('<p>a'.repeat(5e5)),
     '/long': html('<p>The tide rises twice a day.</p>\n'.repeat(145_000)),
+    '/labels': html(`<p id=a>${'x'.repeat(8000)}</p>${'<i aria-labelledby="a a a a"></i>'.repeat(20_000)}`),
   };
   const site = await startSite(pages);
   const program = `const gate = require('gated-fetch').createGate({ minDelayMs: 0 });
@@ -213,5 +214,12 @@ test('pages that are built to stall or to fill the memory give a result in a sma
       }
     })()`;
   const { stdout } = await runNode(['--max-old-space-size=256', '-e', program, ...Object.keys(pages).map(site.url)]);
-  expect(stdout.split('\n')).toEqual(['1 false', '29999 false', '749998 true', '4204998 false', '']);
+  expect(stdout.split('\n')).toEqual([
+    '1 false',
+    '29999 false',
+    '749998 true',
+    '4204998 false',
+    expect.stringMatching(/ true$/),
+    '',
+  ]);
 });
