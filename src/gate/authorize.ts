@@ -1,6 +1,7 @@
 import { LONGEST_URL } from '../robots/pattern.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { Statement } from '../signals/types.js';
+import { RUN_VARIABLE } from '../support/run-variable.js';
 import { pathAndQuery, wireUrl } from '../support/url.js';
 import type { Authorization, AuthorizeOptions, Client, GateContext } from './exchange.js';
 import type { ParsedRobots } from './files/robots.js';
@@ -33,13 +34,10 @@ export function budgetSpent({ maxRequests }: Settings): Ruling {
 
 const budget: UrlRule = (_url, settings, { spent }) => (spent ? budgetSpent(settings) : null);
 
-/** `run` and `startProxy` set it for the programs behind them. */
-const PROXIED_VARIABLE = 'GATED_FETCH_RUN';
-
 /** A site would answer a stand-in with a 404, or worse, with the wrong page. */
 const unknownStandIn: UrlRule = ({ href }, { issued }, { underAnotherGate }) => {
   const { unknown } = issued.restore(href);
-  if (unknown === null || underAnotherGate || process.env[PROXIED_VARIABLE]) return null;
+  if (unknown === null || underAnotherGate || process.env[RUN_VARIABLE]) return null;
   const detail =
     `"${unknown}" stands in for an address that this gate does not know, or took from a link to another origin. Fetch the page that links to it again, ` +
     'with the same gate. If it came from outside a link, set pseudonymKey, or name its source in verbatim';
