@@ -53,7 +53,10 @@ const CODINGS: ReadonlyMap<string, Coding | undefined> = new Map([
 
 /** A body's codings in the order in which to undo them, or null if they cannot all be undone. */
 export function codingsOf(headers: HeaderMap): Coding[] | null {
-  const codings = String(headers['content-encoding'] ?? '')
+  const header = String(headers['content-encoding'] ?? '');
+  const only = CODINGS.get(header);
+  if (only) return [only];
+  const codings = header
     .split(',')
     .map((label) => label.trim().toLowerCase())
     .filter((label) => CODINGS.has(label) || !(NO_CODING.test(label) || isCharset(label)))

@@ -130,7 +130,8 @@ async function requestBodyOf({ request, givenBody }: FetchCall): Promise<Request
   if (typeof givenBody === 'string' || givenBody instanceof Blob) return givenBody;
   if (!request?.body) return null;
   if (Symbol.asyncIterator in Object(givenBody)) return request.body;
-  // Bun and Deno ignore that rule of the standard, so there a body counts as a stream unless it all comes at once.
+  if (givenBody) return Buffer.from(await request.arrayBuffer());
+  // Bun and Deno allow a stream in `no-cors` mode, so there a body counts as a stream unless it all comes at once.
   if (otherRuntime()) return hold(Readable.fromWeb(request.body), (bytes) => bytes > LARGEST_GUESSED_BODY, 0);
   const whole = unlessStreamed(request);
   return whole ? Buffer.from(await whole.arrayBuffer()) : request.body;
