@@ -1,9 +1,10 @@
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { IF_POSSIBLE, RUN_ENV, skipUnless, works } from './clients/programs/sandbox.js';
+import { IF_POSSIBLE, RUN_ENV } from './clients/programs/sandbox.js';
 import { startApi } from './support/api.js';
 import { makeFolder, ROOT, runCli, runNode } from './support/process.js';
+import { pythonWith } from './support/programs.js';
 import { redirect, reply, startSite } from './support/site.js';
 
 const PAGE = readFileSync(join(ROOT, 'docs/recipes.md'), 'utf8');
@@ -19,11 +20,11 @@ function blocksOf(heading, mocks = {}) {
 }
 
 /** A project that has this program, gated-fetch and the package that it `needs`. */
-function projectWith(name, program, needs?, skip?) {
+function projectWith(name, program, needs?) {
   const cwd = makeFolder({ [name]: program, 'node_modules/@octokit/.keep': '' });
   symlinkSync(ROOT, join(cwd, 'node_modules/gated-fetch'), 'junction');
   if (!needs) return cwd;
-  skipUnless(existsSync(join(PACKAGES, needs)), `${needs} needs: npm ci --prefix test/clients/programs`, skip);
+  expect(existsSync(join(PACKAGES, needs)), 'Run: npm ci --prefix test/clients/programs').toBe(true);
   symlinkSync(join(PACKAGES, needs), join(cwd, 'node_modules', needs), 'junction');
   return cwd;
 }
@@ -31,7 +32,7 @@ function projectWith(name, program, needs?, skip?) {
 const json = (value, headers = {}) =>
   reply(200, JSON.stringify(value), { 'content-type': 'application/json', ...headers });
 
-test('Octokit pages with a token on an address whose own limit is spent, and stops at its limit', async ({ skip }) => {
+test('Octokit pages with a token on an address whose own limit is spent, and stops at its limit', async () => {
   const commits = (request, response) => {
     const page = Number(new URL(request.url, api.origin).searchParams.get('page') ?? 1);
     const link = `<${api.url(`/repos/tides/tables/commits?page=${page + 1}`)}>; rel="next"`;
@@ -42,7 +43,7 @@ test('Octokit pages with a token on an address whose own limit is spent, and sto
     pages: { '/repos/tides/tables/commits': commits },
   });
   const program = blocksOf('GitHub')[0].replace('new Octokit({', `$& baseUrl: '${api.origin}',`);
-  const cwd = projectWith('main.mjs', program, '@octokit/rest', skip);
+  const cwd = projectWith('main.mjs', program, '@octokit/rest');
   const { code, stdout, stderr } = await runNode(['main.mjs'], { cwd, env: { ...ENV, GITHUB_TOKEN: 'secret' } });
   expect([code, stdout], stderr).toEqual([
     0,
@@ -55,14 +56,14 @@ test('Octokit pages with a token on an address whose own limit is spent, and sto
   });
 });
 
-test.skip("a feed reader can tell a feed's posts apart, from one run to the next", async ({ skip }) => {
+test.skip("a feed reader can tell a feed's posts apart, from one run to the next", async () => {
   const feedOf = (numbers) => {
     const item = (n) => `<item><guid>${n}@blog.example.org</guid><title>${n} by wren@example.org</title></item>`;
     const xml = `<rss version="2.0"><channel><title>Tides</title>${numbers.map(item).join('')}</channel></rss>`;
     return reply(200, xml, { 'content-type': 'application/rss+xml' });
   };
   const site = await startSite();
-  const cwd = projectWith('main.mjs', blocksOf('A feed', { 'https://example.com': site })[0], 'rss-parser', skip);
+  const cwd = projectWith('main.mjs', blocksOf('A feed', { 'https://example.com': site })[0], 'rss-parser');
   const lines = [];
   for (const numbers of [
     [1003, 1002, 1001],
@@ -90,7 +91,7 @@ test("a hub's file comes whole from its CDN, which gets no token", async () => {
   expect(cdn.received.map(({ headers }) => headers.authorization)).toEqual([undefined, undefined]);
 });
 
-test("a model's SDK reaches its exempt API under register, with a page that has no address", async ({ skip }) => {
+test("a model's SDK reaches its exempt API under register, with a page that has no address", async () => {
   const site = await startSite({ '/contact': 'Write to wren@example.org' });
   const api = await startSite({
     '/robots.txt': 'User-agent: *\nDisallow: /',
@@ -99,15 +100,13 @@ test("a model's SDK reaches its exempt API under register, with a page that has 
   const [program, command] = blocksOf('A language', { 'https://example.com': site, 'https://api.openai.com': api });
   const [variable, , ...args] = command.split(' ');
   const env = { ...ENV, OPENAI_BASE_URL: api.url('/v1'), OPENAI_API_KEY: 'secret', MODEL: 'mock' };
-  const cwd = projectWith('summarise.mjs', program, 'openai', skip);
+  const cwd = projectWith('summarise.mjs', program, 'openai');
   const result = await runNode(args, { cwd, env: { ...env, ...Object.fromEntries([variable.split('=')]) } });
   expect(result).toMatchObject({ code: 0, stdout: 'A contact page.\n' });
   expect(api.received.map(({ body }) => String(body))).toEqual([expect.stringContaining('Write to email-withheld')]);
 });
 
-test('Scrapy crawls under run, and skips what is forbidden', async ({ skip }) => {
-  const python = ['python3', '/usr/bin/python3'].find((command) => works(command, '-c', 'import scrapy'));
-  skipUnless(python, 'Scrapy is not installed', skip);
+test('Scrapy crawls under run, and skips what is forbidden', async () => {
   const html = (body) => reply(200, body, { 'content-type': 'text/html' });
   const site = await startSite({
     '/robots.txt': 'User-agent: *\nDisallow: /private',
@@ -115,7 +114,7 @@ test('Scrapy crawls under run, and skips what is forbidden', async ({ skip }) =>
     '/contact': html('<p>Write to wren@example.org</p>'),
   });
   const [spider, command] = blocksOf('Scrapy', { 'https://example.com': site });
-  const [, run, ...args] = command.replace('python3', python).split(' ');
+  const [, run, ...args] = command.replace('python3', pythonWith('scrapy')).split(' ');
   const cwd = makeFolder({ 'tides.py': spider });
   const { stderr } = await runCli([run, ...IF_POSSIBLE, ...args], { cwd, env: ENV });
   expect(stderr).toContain('2 fetched, 1 refused');

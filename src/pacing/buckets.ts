@@ -63,6 +63,10 @@ export class BucketMap {
   /** The least recently learned comes first. */
   private readonly byKey = new Map<string, Learned>();
 
+  get isEmpty(): boolean {
+    return this.byKey.size === 0;
+  }
+
   /** What the narrowest known group of the route draws on. Null if that cannot be told. */
   bucketsOf(route: Route): Learned {
     const key = route.keys().findLast((each) => this.byKey.has(each));

@@ -234,33 +234,13 @@ export class HostQueue {
 
   private async acquireWithinLimits(application: Application, waited: Delay | null = null): Promise<Permit> {
     const { request, demand } = application;
-    const limits = this.host.limits as SiteLimits;
     const startedAt = performance.now();
-    const leave = limits.enter();
-    try {
-      for (;;) {
-        const line = limits.lineOf(demand);
-        const place = request.urgent ? null : await line.take(request.signal);
-        try {
-          // An answer may show that the request draws on other buckets, and so belongs in another line.
-          while (limits.lineOf(demand) === line) {
-            const waitMs = this.limitWaitMs(application);
-            if (waitMs > 0) {
-              await limits.wait(demand, waitMs, request.signal);
-              continue;
-            }
-            const permit = await this.takeTurn(application);
-            permit.waited = addDelays(waited, { ms: performance.now() - startedAt, cause: 'rate-limit' });
-            if (this.limitWaitMs(application, permit) === 0) return permit;
-            permit.release();
-          }
-        } finally {
-          place?.free();
-        }
-      }
-    } finally {
-      leave();
-    }
+    const permit = await (this.host.limits as SiteLimits).waitInLine<HostPermit>(demand, request, {
+      waitMs: (own) => this.limitWaitMs(application, own),
+      takeTurn: () => this.takeTurn(application),
+    });
+    permit.waited = addDelays(waited, { ms: performance.now() - startedAt, cause: 'rate-limit' });
+    return permit;
   }
 
   private takeTurn(application: Application): HostPermit | Promise<HostPermit> {

@@ -47,6 +47,13 @@ export class Demand {
 /** The account's limit is spent for longer than the caller accepts. Another account's request could go. */
 export class LimitSpent extends NoPermit {}
 
+/** One request's side of its host's queue. */
+interface Turns<Permit> {
+  /** How long the limits make it wait, before it has a permit or with one. */
+  waitMs(own?: Permit): number;
+  takeTurn(): Permit | Promise<Permit>;
+}
+
 /** What gates share about an account. Its times are since 1970. */
 interface Note extends AccountState {
   routes: ReturnType<BucketMap['latest']>;
@@ -103,8 +110,76 @@ export class SiteLimits {
     return account.isTakenUp(buckets, unanswered, own.length) ? Infinity : 0;
   }
 
+  /** Waits until the limits have room, takes the host's turn, and starts again if the room has gone meanwhile. */
+  async waitInLine<Permit extends { release(): void }>(
+    demand: Demand,
+    { urgent, signal }: { urgent: boolean; signal: AbortSignal },
+    queue: Turns<Permit>,
+  ): Promise<Permit> {
+    this.waiting++;
+    try {
+      for (;;) {
+        const line = this.lineOf(demand);
+        const place = urgent ? null : await line.take(signal);
+        const permit = await this.waitAtFront(demand, line, queue, signal).finally(place?.free);
+        if (permit) return permit;
+      }
+    } finally {
+      if (--this.waiting === 0) this.lines.clear();
+    }
+  }
+
+  /** Makes those who wait look again. */
+  wake(): void {
+    for (const listener of this.listeners) listener();
+  }
+
+  answered(demand: Demand, head: ResponseHead, limits: PublishedLimits | null, sentAt: number): void {
+    if (ageMs(head) > 0 || !(limits || this.accounts.has(demand.account))) return;
+    this.accountFor(demand).answered(limits, this.bucketsOf(demand), sentAt);
+    // An error may come from a server in front of the API, which knows nothing of its buckets.
+    const buckets = limits?.buckets ?? [];
+    if (buckets.length > 0 || (head.status < 400 && !this.bucketMap.isEmpty))
+      this.bucketMap.learn(demand.route, buckets);
+    // News of a scarce limit cannot wait for a reading of the note.
+    if (this.isScarce(demand)) this.share(demand, null);
+    else this.notes?.update(demand.note, (note) => this.share(demand, note));
+    this.wake();
+  }
+
+  /** Takes in the note that other gates keep on the request's account. */
+  adopt(demand: Demand, note: unknown): void {
+    try {
+      const state = shifted(note as Note, performance.now() - Date.now());
+      this.accountFor(demand).adopt(state);
+      this.bucketMap.adopt((note as Note).routes);
+    } catch {
+      // A damaged note is a missing one.
+    }
+  }
+
+  /** Null if an answer has shown that the request draws on other buckets, and so belongs in another line. */
+  private async waitAtFront<Permit extends { release(): void }>(
+    demand: Demand,
+    line: Slots,
+    queue: Turns<Permit>,
+    signal: AbortSignal,
+  ): Promise<Permit | null> {
+    while (this.lineOf(demand) === line) {
+      const waitMs = queue.waitMs();
+      if (waitMs > 0) {
+        await this.wait(demand, waitMs, signal);
+        continue;
+      }
+      const permit = await queue.takeTurn();
+      if (queue.waitMs(permit) === 0) return permit;
+      permit.release();
+    }
+    return null;
+  }
+
   /** Throws if the wait is longer than the caller accepts. It ends early if anything changes. */
-  wait(demand: Demand, ms: number, signal: AbortSignal): Promise<void> {
+  private wait(demand: Demand, ms: number, signal: AbortSignal): Promise<void> {
     if (ms > this.maxDelayMs && ms < Infinity) {
       const bucket = this.accounts.get(demand.account)?.spentWindow(this.bucketsOf(demand))?.bucket;
       const limit = bucket ? `rate limit "${bucket}"` : 'rate limit';
@@ -126,46 +201,11 @@ export class SiteLimits {
   }
 
   /** Requests that wait for the same limits stand in one line, so that they go in order and only the first is woken. */
-  lineOf(demand: Demand): Slots {
+  private lineOf(demand: Demand): Slots {
     const name = `${demand.account} ${JSON.stringify(this.bucketsOf(demand))}`;
     const line = this.lines.get(name) ?? new Slots(1, Infinity);
     this.lines.set(name, line);
     return line;
-  }
-
-  /** Counts a request among those that wait, until the returned function is called. */
-  enter(): () => void {
-    this.waiting++;
-    return () => {
-      if (--this.waiting === 0) this.lines.clear();
-    };
-  }
-
-  /** Makes those who wait look again. */
-  wake(): void {
-    for (const listener of this.listeners) listener();
-  }
-
-  answered(demand: Demand, head: ResponseHead, limits: PublishedLimits | null, sentAt: number): void {
-    if (ageMs(head) > 0 || !(limits || this.accounts.has(demand.account))) return;
-    this.accountFor(demand).answered(limits, this.bucketsOf(demand), sentAt);
-    // An error may come from a server in front of the API, which knows nothing of its buckets.
-    if (limits || head.status < 400) this.bucketMap.learn(demand.route, limits?.buckets ?? []);
-    // News of a scarce limit cannot wait for a reading of the note.
-    if (this.isScarce(demand)) this.share(demand, null);
-    else this.notes?.update(demand.note, (note) => this.share(demand, note));
-    this.wake();
-  }
-
-  /** Takes in the note that other gates keep on the request's account. */
-  adopt(demand: Demand, note: unknown): void {
-    try {
-      const state = shifted(note as Note, performance.now() - Date.now());
-      this.accountFor(demand).adopt(state);
-      this.bucketMap.adopt((note as Note).routes);
-    } catch {
-      // A damaged note is a missing one.
-    }
   }
 
   private share(demand: Demand, earlier: unknown): void {
@@ -178,7 +218,7 @@ export class SiteLimits {
   }
 
   private bucketsOf(demand: Demand): Buckets {
-    return this.bucketMap.bucketsOf(demand.route);
+    return this.bucketMap.isEmpty ? null : this.bucketMap.bucketsOf(demand.route);
   }
 
   private accountFor({ account: name }: Demand): Account {

@@ -13,6 +13,19 @@ const claim = (owner, fields = {}) => ({ host: 'h', owner, gapMs: 60_000, leaseM
 describe('diskPacer remembers', () => remembersAcrossRuns(() => diskPacer(makeFolder())));
 
 describe('diskPacer', () => {
+  test('keeps the pause and the line of a state that release 0.3.0 stored', async () => {
+    const now = Date.now();
+    const times = { now, sentAt: now, heldUntil: 0, heirSince: now - 1, heirUntil: now + HOUR_MS };
+    const stateOf = (pausedUntil) =>
+      JSON.stringify({ ...times, pausedUntil, gap: 0, holder: '', heir: 'old', pause: HOUR_MS });
+    const pacer = diskPacer(
+      makeFolder({ 'hosts-v1/paused/state-1.json': stateOf(now + HOUR_MS), 'hosts-v1/h/state-1.json': stateOf(0) }),
+    );
+    expect(await pacer.recall('paused', [])).toMatchObject({ retryAfterMs: HOUR_MS });
+    expect((await pacer.take(claim('new', { gapMs: 0 }))).waitMs).toBeGreaterThan(0);
+    expect(await pacer.take(claim('old', { gapMs: 0 }))).toEqual({ waitMs: 0 });
+  });
+
   test('keeps the Crawl-delay between runs of the command, by flag or variable', async () => {
     const [dir, site] = [makeFolder(), await startSite({ '/robots.txt': 'User-agent: *\nCrawl-delay: 1.2' })];
     await Promise.all([
