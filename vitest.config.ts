@@ -1,3 +1,6 @@
+import { mkdtempSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 const SUITES = {
@@ -12,10 +15,19 @@ export default defineConfig(({ mode }) => ({
     testTimeout: mode in SUITES ? 600_000 : 60_000,
     hookTimeout: 60_000,
     // Most tests wait on timers and sockets, so they need no core of their own.
-    maxWorkers: mode === 'package' ? 1 : 3,
+    maxWorkers: mode === 'package' ? 1 : 4,
+    // Loading the source anew for each file would take longer than most files' tests.
+    isolate: false,
     // Tests provoke these on purpose, and listen for them.
     execArgv: ['--disable-warning=GatedFetchWarning'],
-    coverage: { include: ['src/**/*.ts'], reporter: ['text'] },
     setupFiles: ['test/support/setup.ts'],
+    env: process.argv.includes('--coverage') ? { NODE_V8_COVERAGE: mkdtempSync(join(tmpdir(), 'coverage-')) } : {},
+    coverage: {
+      provider: 'custom',
+      customProviderModule: 'test/support/coverage.js',
+      include: ['src/**/*.ts'],
+      excludeAfterRemap: true,
+      reporter: ['text'],
+    },
   },
 }));

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { afterAll, vi } from 'vitest';
 
 fc.configureGlobal({ seed: 9309 });
 
@@ -11,6 +12,11 @@ for (const name of Object.keys(process.env)) {
 if (import.meta.env.MODE !== 'package') delete process.env.NODE_EXTRA_CA_CERTS;
 
 // Node only prints this one, and it would reach a user's terminal.
-process.on('warning', (warning) => {
+function failOnListenerLeak(warning) {
   if (warning.name === 'MaxListenersExceededWarning') throw warning;
-});
+}
+process.on('warning', failOnListenerLeak);
+afterAll(() => void process.off('warning', failOnListenerLeak));
+
+// The next file shares this process.
+afterAll(() => void vi.useRealTimers().restoreAllMocks().unstubAllEnvs().unstubAllGlobals());
