@@ -11,6 +11,9 @@ for (const name of Object.keys(process.env)) {
 // Reading the machine's own CAs can triple the time that a child process takes to start. Only npm needs them.
 if (import.meta.env.MODE !== 'package') delete process.env.NODE_EXTRA_CA_CERTS;
 
+// Whichever copy of undici loads first sets the global dispatcher. This loads Node's own, whatever file runs first.
+new Headers();
+
 // Node only prints this one, and it would reach a user's terminal.
 function failOnListenerLeak(warning) {
   if (warning.name === 'MaxListenersExceededWarning') throw warning;
