@@ -66,7 +66,7 @@ export function filterStream(source: Readable, filter: BodyFilter): BodyStream {
 }
 
 /** A body that is all at hand passes in one call, since streams cost a small page more than its redaction. */
-export function filterBody(body: Body, filter: BodyFilter): Body | Promise<Body> {
+export async function filterBody(body: Body, filter: BodyFilter): Promise<Body> {
   return body instanceof Uint8Array ? filter.end(body) : filterStream(body, filter);
 }
 

@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { hang, redirect, reply, startSite } from '../support/site.js';
@@ -264,8 +265,8 @@ const SCENARIOS = {
 
   'a stand-in in a body, which only the site that it came from is spared': async (open) => {
     const [site, other] = [await startSite({ '/issue': PAGE }), await startSite()];
-    const { send } = await open();
-    const patch = (to, body) => send(to.url('/edit'), { method: 'PATCH', body });
+    const { send, records } = await open();
+    const patch = (to, body) => send(to.url('/edit'), { method: 'PATCH', body, duplex: 'half' });
     const { text } = await send(site.url('/issue'));
     await expect(patch(site, `${text}!`)).rejects.toMatchObject(
       refusal({ reason: 'withheld-address', message: expect.stringContaining('verbatim') }),
@@ -273,6 +274,11 @@ const SCENARIOS = {
     await Promise.all([patch(site, 'Closed'), patch(other, text)]);
     const bodiesAt = ({ pageRequests }) => pageRequests().map(({ body }) => String(body));
     expect([bodiesAt(site), bodiesAt(other)]).toEqual([['', 'Closed'], [REDACTED]]);
+    // A stream cannot be passed to a client in another process.
+    if (!records) return;
+    const upload = Readable.from([Buffer.alloc(400_000), Buffer.from(text)], { objectMode: false });
+    await expect(patch(site, upload)).rejects.toMatchObject(refusal({ reason: 'withheld-address' }));
+    expect(bodiesAt(site).join('')).toBe('Closed');
   },
 
   'a download that cannot be redacted, from a hub that redirects': async (open) => {

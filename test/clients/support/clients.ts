@@ -8,28 +8,32 @@ import { gateDispatcher, gateInterceptor } from '../../../src/clients/undici/ind
 import { findCause, isGateError } from '../../../src/gate/errors.js';
 import { recordingGate } from '../../support/gate.js';
 import { makeFolder, ROOT } from '../../support/process.js';
+import { readText } from './read-text.js';
 import { owned, UNDICIS } from './undici.js';
 
 const withQuery = (url, query) => (query ? `${url}?${new URLSearchParams(query)}` : url);
 
 const byFetch =
   (fetch, extra = {}) =>
-  async (url, { query, ...init } = {}) => {
+  async (url, { query, bytes, ...init } = {}) => {
     const response = await fetch(withQuery(url, query), { ...init, ...extra });
-    return { status: response.status, text: await response.text() };
+    return { status: response.status, text: await readText(response.body, bytes) };
   };
 
-const byRequest = (undici, dispatcher, extra) => async (url, options) => {
-  const { statusCode, body } = await undici.request(url, { ...options, ...extra, dispatcher });
-  return { status: statusCode, text: await body.text() };
-};
+const byRequest =
+  (undici, dispatcher, extra) =>
+  async (url, { bytes, ...options } = {}) => {
+    const { statusCode, body } = await undici.request(url, { ...options, ...extra, dispatcher });
+    return { status: statusCode, text: await readText(body, bytes) };
+  };
 
 function byAxios(gate, adapter) {
   const client = axios.create({ adapter, responseType: 'text', validateStatus: null, proxy: false });
   gateAxios(client, gate);
-  return async (url, { query, body, ...config } = {}) => {
-    const { status, data } = await client.request({ url, params: query, data: body, ...config });
-    return { status, text: data };
+  return async (url, { query, body, bytes, ...config } = {}) => {
+    const streaming = bytes ? { responseType: 'stream' } : {};
+    const { status, data } = await client.request({ url, params: query, data: body, ...streaming, ...config });
+    return { status, text: bytes ? await readText(data, bytes) : data };
   };
 }
 
@@ -57,6 +61,7 @@ async function openRegistered(options) {
   const settings = JSON.stringify({ agent: 'TestBot/1.0', minDelayMs: 0, ...options });
   const child = fork(new URL('collector.js', import.meta.url), {
     cwd: ROOT,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     execArgv: ['--import', 'gated-fetch/register'],
     env: { ...process.env, GATED_FETCH_CONFIG: join(makeFolder({ 'study.json': settings }), 'study.json') },
   });
@@ -75,7 +80,8 @@ async function openRegistered(options) {
 
 /**
  * Each opens a client that follows redirects, and gives its records where they can be had.
- * `send(url, { method, headers, body, query, signal })` resolves to `{ status, text }`.
+ * `send(url, { method, headers, body, query, signal })` resolves to `{ status, text }`. With `bytes`, it hangs up once
+ * so many have come.
  */
 export const CLIENTS = [
   ...Object.entries(IN_PROCESS).map(([name, connect]) => ({
