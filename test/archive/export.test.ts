@@ -2,7 +2,8 @@ import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { makeFolder, runCli } from '../support/process.js';
+import { callCli } from '../support/cli.js';
+import { makeFolder } from '../support/process.js';
 import { redirect, startSite } from '../support/site.js';
 import { archivingGate, collect } from './support.js';
 import { exported } from './warc.js';
@@ -55,7 +56,7 @@ test('--as-of ends it at a run, and a damaged archive leaves no file', async () 
   expect(await exported(dir, 'first.warc', '--as-of', 'week-1')).toHaveLength(11);
   rmSync(join(dir, 'bodies'), { recursive: true });
   const file = join(makeFolder(), 'study.warc.gz');
-  const result = await runCli(['export', dir, '--warc', file]);
+  const result = await callCli(['export', dir, '--warc', file]);
   expect([result.code, existsSync(file), result.stderr]).toEqual([2, false, expect.stringContaining('is missing')]);
 });
 
@@ -76,6 +77,6 @@ test('each answer has its request, and those that only a body tells apart are le
     ['GET', 'POST', 'DELETE'].map((method) => [`${method} /item?token=withheld HTTP/1.1`, method]),
   );
   expect(JSON.stringify(records)).not.toMatch(/SECRET|search/);
-  const { stderr } = await runCli(['export', dir, '--warc', join(makeFolder(), 'study.warc')]);
+  const { stderr } = await callCli(['export', dir, '--warc', join(makeFolder(), 'study.warc')]);
   expect(stderr).toContain('Left out 2 requests');
 });

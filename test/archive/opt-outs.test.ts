@@ -2,8 +2,9 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { openArchive } from '../../src/archive/index.js';
+import { callCli } from '../support/cli.js';
 import { refusalOf } from '../support/gate.js';
-import { makeFolder, runCli } from '../support/process.js';
+import { makeFolder } from '../support/process.js';
 import { redirect, startSite } from '../support/site.js';
 import { linesAndKinds } from './audit/support.js';
 import { archivingGate, auditOf, collect, contentsOf, pagesIn } from './support.js';
@@ -22,7 +23,7 @@ async function study(paths = ['/contact', '/contact-sales']) {
 test('an erasure takes whole segments, says what it left, and lists the place once', async () => {
   const { dir, match, list } = await study(['/contact', '/contact/ann', '/contact?a', '/contact-sales']);
   const [dry, audit] = await Promise.all(
-    [['erase', '--dry-run'], ['audit']].map((command) => runCli([...command, dir, '--match', match])),
+    [['erase', '--dry-run'], ['audit']].map((command) => callCli([...command, dir, '--match', match])),
   );
   for (const { stdout } of [dry, audit]) {
     expect(stdout).toContain(`${match}* would take 1 more page`);
@@ -83,10 +84,10 @@ test.each([
   ['--before', '2999-01-01'],
 ])('erase %s stops no request, and the audit lists the new copy', async (...flags) => {
   const { dir, match, list } = await study(['/contact']);
-  await runCli(['erase', dir, ...flags]);
+  await callCli(['erase', dir, ...flags]);
   await collect(dir, [match]);
   expect(existsSync(list)).toBe(false);
-  expect(await runCli(['audit', dir])).toMatchObject({
+  expect(await callCli(['audit', dir])).toMatchObject({
     code: 0,
     stdout: expect.stringMatching(/^kept-again line 5 .*with 1 erased page kept again/s),
   });

@@ -8,8 +8,9 @@ import { endingFor, formatRow, parseRow } from '../../src/archive/log.js';
 import { verifyArchive } from '../../src/archive/verify.js';
 import { VERSION } from '../../src/identity/identity.js';
 import { createGate } from '../../src/index.js';
+import { callCli } from '../support/cli.js';
 import { openGate, refusalOf } from '../support/gate.js';
-import { makeFolder, ROOT, runCli, runModule, runNode } from '../support/process.js';
+import { makeFolder, ROOT, runModule, runNode } from '../support/process.js';
 import { startSite } from '../support/site.js';
 import { archivingGate, auditOf, collect, contentsOf, copyOfFixture, listOf, pagesIn } from './support.js';
 
@@ -150,7 +151,7 @@ describe('verify', () => {
     const log = join(dir, 'fetchlog.csv');
     const line = `${cutOff(readFileSync(log, 'utf8').split('\n')[2])}\n`;
     appendFileSync(log, line);
-    expect((await runCli(['audit', dir])).stdout).toMatch(/line 4 of the log was cut off by a crash.*Passed/s);
+    expect((await callCli(['audit', dir])).stdout).toMatch(/line 4 of the log was cut off by a crash.*Passed/s);
     appendFileSync(log, line);
     expect(await verifyArchive(dir)).toMatchObject({ cutOffLines: [4], problems: [{ line: 5 }] });
     expect((await auditOf(dir)).ok).toBe(false);
@@ -191,7 +192,7 @@ describe('verify', () => {
     writeFileSync(log, readFileSync(log, 'utf8').replace(new RegExp(`.*${run}.*\\n`, 'g'), ''));
     rmSync(join(dir, 'runs', `${run}.json`));
     expect((await verifyArchive(dir)).problems).toEqual([]);
-    expect(await runCli(['verify', dir, '--hash', printed.at(-1).sha256])).toMatchObject({ code: 1 });
+    expect(await callCli(['verify', dir, '--hash', printed.at(-1).sha256])).toMatchObject({ code: 1 });
   });
 
   test('the fixture replays', async () => {
@@ -259,7 +260,7 @@ describe('reading it back', () => {
         ['verify', dir, '--json'],
         ['audit', dir, '--json'],
         ['check', '--replay', dir, site.url('/later')],
-      ].map((args) => runCli([...args, '--as-of', 'week-1'])),
+      ].map((args) => callCli([...args, '--as-of', 'week-1'])),
     );
     const { rows, sha256: hash } = JSON.parse(verify.stdout);
     expect([rows, (await verifyArchive(dir, { hash })).rowsAtHash, check.code]).toEqual([3, 3, 0]);
@@ -276,7 +277,7 @@ describe('reading it back', () => {
 
   test('get --as-of replays an earlier run', async () => {
     const { site, dir } = await twoWeeks();
-    const get = (...flags) => runCli(['get', ...flags, site.url('/')]);
+    const get = (...flags) => callCli(['get', ...flags, site.url('/')]);
     expect(await Promise.all([get('--replay', dir, '--as-of', 'week-1'), get('--as-of', 'week-1')])).toMatchObject([
       { code: 0, stdout: 'week-1' },
       { code: 2, stderr: expect.stringContaining('--as-of needs --replay') },

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ScrubbedBody } from '../../src/archive/tokens.js';
 import { verifyArchive } from '../../src/archive/verify.js';
-import { makeFolder, runCli } from '../support/process.js';
+import { callCli } from '../support/cli.js';
+import { makeFolder } from '../support/process.js';
 import { redirect, reply, startSite } from '../support/site.js';
 import { archivingGate, collect, contentsOf, pagesIn, replayingGate, sha256 } from './support.js';
 
@@ -105,11 +106,11 @@ test('nothing that was planted is in any file of an archive, its reports or its 
 
   const match = ['--match', site.url('/u/planted2@example.org')];
   const results = await Promise.all([
-    runCli(['audit', dir, '--json', '--html', join(dir, 'all.html')]),
-    runCli(['audit', dir, ...match, '--html', join(dir, 'one.html')]),
-    runCli(['export', dir, '--warc', join(dir, 'all.warc')]),
+    callCli(['audit', dir, '--json', '--html', join(dir, 'all.html')]),
+    callCli(['audit', dir, ...match, '--html', join(dir, 'one.html')]),
+    callCli(['export', dir, '--warc', join(dir, 'all.warc')]),
   ]);
-  results.push(await runCli(['erase', dir, ...match, '--reason', 'planted2@example.org asked']));
+  results.push(await callCli(['erase', dir, ...match, '--reason', 'planted2@example.org asked']));
   expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
   const written = [...Object.values(contentsOf(dir)), ...results.flatMap(({ stdout, stderr }) => [stdout, stderr])];
   expect(written.join('\n').match(/.*planted.*/gi)).toBeNull();

@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { withEnvironment } from '../../src/gate/environment.js';
-import { makeFolder, runCli } from '../support/process.js';
+import { callCli } from '../support/cli.js';
+import { makeFolder } from '../support/process.js';
 import { startSite } from '../support/site.js';
 
 const configOf = (settings, files = {}) =>
@@ -19,7 +20,7 @@ test('a flag overrides a variable, and a variable the file, whose paths count fr
   };
   const config = configOf(settings, { 'deny.txt': site.url('/closed') });
   const env = { GATED_FETCH_AGENT: 'Variable', GATED_FETCH_PLACEHOLDER: 'variable' };
-  const { code, stdout, stderr } = await runCli(
+  const { code, stdout, stderr } = await callCli(
     ['get', '--config', config, '--agent', 'Flag', '--deny', 'example.org', site.url('/a'), site.url('/closed')],
     { env },
   );
@@ -55,6 +56,6 @@ test('a list of allowed places replaces a lower one, and entries are apart by co
 
 test('an unknown variable draws a warning with the nearest name', async () => {
   const site = await startSite();
-  const { stderr } = await runCli(['get', site.url('/')], { env: { GATED_FETCH_DENYFILE: 'x' } });
+  const { stderr } = await callCli(['get', site.url('/')], { env: { GATED_FETCH_DENYFILE: 'x' } });
   expect(stderr).toContain('Unknown variable GATED_FETCH_DENYFILE. Did you mean GATED_FETCH_DENY_FILE?');
 });

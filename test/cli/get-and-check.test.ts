@@ -4,7 +4,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { CLI, makeFolder, runCli } from '../support/process.js';
+import { callCli } from '../support/cli.js';
+import { CLI, makeFolder } from '../support/process.js';
 import { hang, reply, startSite } from '../support/site.js';
 
 const ROBOTS = 'User-agent: *\nDisallow: /closed\n\nUser-agent: GPTBot\nDisallow: /';
@@ -32,7 +33,7 @@ describe('get', () => {
     const urls = [slow.url('/a'), quick.url('/closed'), quick.url('/b')];
     const TMPDIR = makeFolder();
     expect(
-      await runCli(['get', '--provider', 'none', '--agent', 'Tide/2', ...urls], { env: { TMPDIR } }),
+      await callCli(['get', '--provider', 'none', '--agent', 'Tide/2', ...urls], { env: { TMPDIR } }),
     ).toMatchObject({
       code: 1,
       stdout: 'first\nsecond, by email-withheld\n',
@@ -45,9 +46,9 @@ describe('get', () => {
 
   test('names a status of 400 or more and exits 1, and a failure exits 2', async () => {
     const site = await startSite({ '/gone': reply(410), '/cut': cut });
-    const gone = await runCli(['get', site.url('/gone')]);
+    const gone = await callCli(['get', site.url('/gone')]);
     expect(gone).toMatchObject({ code: 1, stderr: `gated-fetch: Status 410 from ${site.url('/gone')}\n` });
-    const broken = await runCli(['get', '-i', '-'], { input: `${site.url('/cut')}\n${site.url('/gone')}` });
+    const broken = await callCli(['get', '-i', '-'], { input: `${site.url('/cut')}\n${site.url('/gone')}` });
     expect(broken).toMatchObject({ code: 2, stderr: expect.stringContaining(`Failed ${site.url('/cut')}`) });
   });
 
@@ -56,7 +57,7 @@ describe('get', () => {
     const cwd = makeFolder({ 'page.txt': 'earlier' });
     const outcomes = [];
     for (const path of ['/closed', '/cut', '/fine']) {
-      const { code } = await runCli(['get', '-o', 'page.txt', site.url(path)], { cwd });
+      const { code } = await callCli(['get', '-o', 'page.txt', site.url(path)], { cwd });
       outcomes.push([code, readFileSync(join(cwd, 'page.txt'), 'utf8')]);
     }
     expect(outcomes).toEqual([
@@ -70,18 +71,18 @@ describe('get', () => {
   test('-o says how many addresses it withheld, and nothing if the file is as sent', async () => {
     const site = await startSite({ '/': 'ann@example.org, bob@example.org' });
     const cwd = makeFolder();
-    expect(await runCli(['get', '-o', 'a.txt', site.url('/')], { cwd })).toMatchObject({
+    expect(await callCli(['get', '-o', 'a.txt', site.url('/')], { cwd })).toMatchObject({
       code: 0,
       stderr:
         'gated-fetch: 2 addresses were withheld from a.txt. Name its place with --verbatim for the file as the site sent it.\n',
     });
-    expect((await runCli(['get', '-o', 'a.txt', '--verbatim', site.origin, site.url('/')], { cwd })).stderr).toBe('');
+    expect((await callCli(['get', '-o', 'a.txt', '--verbatim', site.origin, site.url('/')], { cwd })).stderr).toBe('');
   });
 
   test("sends only a table's column of URLs", async () => {
     const site = await startSite();
     const input = `${site.url('/one')},Home page,2024\n${site.url('/a.pdf')},Ann Lee,ann@example.org\n`;
-    expect((await runCli(['get', '-i', '-'], { input })).code).toBe(0);
+    expect((await callCli(['get', '-i', '-'], { input })).code).toBe(0);
     expect(site.paths()).toEqual(['/robots.txt', '/one', '/a.pdf']);
   });
 
@@ -90,14 +91,14 @@ describe('get', () => {
     ['--max-size', '20000', 'larger than 20000 bytes'],
   ])('%s ends an endless body, and the next URL is printed', async (flag, value, message) => {
     const site = await startSite({ '/endless': endless, '/next': 'next' });
-    const { code, stdout, stderr } = await runCli(['get', flag, value, site.url('/endless'), site.url('/next')]);
+    const { code, stdout, stderr } = await callCli(['get', flag, value, site.url('/endless'), site.url('/next')]);
     expect([code, stdout.slice(-4)]).toEqual([2, 'next']);
     expect(stderr).toMatch(new RegExp(`^gated-fetch: Failed ${site.url('/endless')}: .*${message}.*\n$`));
   });
 
   test("--timeout does not count the wait for the host's turn", async () => {
     const site = await startSite({ '/busy': reply(429, '', { 'retry-after': '2' }) });
-    const result = await runCli(['get', '--timeout', '1500', site.url('/busy'), site.url('/next')]);
+    const result = await callCli(['get', '--timeout', '1500', site.url('/busy'), site.url('/next')]);
     expect(result).toMatchObject({ code: 1, stdout: 'ok' });
   });
 
@@ -106,7 +107,7 @@ describe('get', () => {
       '/header': reply(200, 'secret', { 'x-robots-tag': 'noai' }),
       '/meta': reply(200, '<meta name="robots" content="noai">secret', { 'content-type': 'text/html' }),
     });
-    const { code, stdout, stderr } = await runCli([
+    const { code, stdout, stderr } = await callCli([
       'get',
       '--use',
       'ai-train',
@@ -136,7 +137,7 @@ describe('get', () => {
 describe('check', () => {
   test('prints each verdict with its rule, and requests only robots.txt', async () => {
     const site = await startSite({ '/robots.txt': ROBOTS });
-    expect(await runCli(['check', '--provider', 'none', site.url('/open'), site.url('/closed')])).toMatchObject({
+    expect(await callCli(['check', '--provider', 'none', site.url('/open'), site.url('/closed')])).toMatchObject({
       code: 1,
       stdout:
         `allowed ${site.url('/open')}: no rule matches (group *)\n` +
@@ -163,7 +164,7 @@ describe('check', () => {
   test('--robots and --json need no network', async () => {
     const site = await startSite();
     const cwd = makeFolder({ 'robots.txt': ROBOTS, 'urls.txt': site.url('/open') });
-    const { stdout } = await runCli(['check', '--robots', 'robots.txt', '-i', 'urls.txt', '--json'], { cwd });
+    const { stdout } = await callCli(['check', '--robots', 'robots.txt', '-i', 'urls.txt', '--json'], { cwd });
     expect(JSON.parse(stdout)).toMatchObject({ schemaVersion: 1, results: [{ allowed: false, group: 'GPTBot' }] });
     expect(site.paths()).toEqual([]);
   });
@@ -180,7 +181,7 @@ test.each([
   [['check', '-i', 'missing.txt'], 'Cannot read missing.txt'],
   [['chek'], 'chek'],
 ])('%j prints one line and exits 2', async (args, words) => {
-  const { code, stdout, stderr } = await runCli(args);
+  const { code, stdout, stderr } = await callCli(args);
   expect([code, stdout]).toEqual([2, '']);
   expect(stderr).toMatch(/^gated-fetch: .*\n$/);
   expect(stderr).toContain(words);

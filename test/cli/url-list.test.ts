@@ -4,7 +4,8 @@ import { stringify } from 'csv-stringify/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseUrlList } from '../../src/cli/url-list.js';
-import { makeFolder, ROOT, runCli } from '../support/process.js';
+import { callCli } from '../support/cli.js';
+import { makeFolder, ROOT } from '../support/process.js';
 
 const [A, B] = ['https://example.com/a#top', 'https://example.com/b'];
 const COMMAS = 'https://example.com/map/@51.5,-0.12;z?c=1,2&u=https://example.org/';
@@ -96,12 +97,12 @@ test.each([
 ])('a URL followed by %s is refused within a small heap', async (_, tail) => {
   const cwd = makeFolder({ list: B + tail, robots: '' });
   const env = { NODE_OPTIONS: '--max-old-space-size=256' };
-  const { code, stderr } = await runCli(['check', '-i', 'list', '--robots', 'robots'], { cwd, env });
+  const { code, stderr } = await callCli(['check', '-i', 'list', '--robots', 'robots'], { cwd, env });
   expect([code, stderr]).toEqual([2, expect.stringContaining('line 1 of list passes the limit')]);
 });
 
 test("a message about a list repeats neither a URL's secret nor an address", async () => {
-  const { stderr } = await runCli(['check', '-i', '-'], { input: 'htp://example.com/ann@example.org?token=S3CRET' });
+  const { stderr } = await callCli(['check', '-i', '-'], { input: 'htp://example.com/ann@example.org?token=S3CRET' });
   expect(stderr).toContain('Invalid URL on line 1');
   expect(stderr).not.toMatch(/S3CRET|ann@/);
 });

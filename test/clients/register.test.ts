@@ -3,10 +3,9 @@ import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { describe, expect, test } from 'vitest';
 import { withEnvironment } from '../../src/gate/environment.js';
-import { describeWithRedis, startRedis } from '../stores/redis-server.js';
 import { makeFolder, runNode } from '../support/process.js';
 import { startProxy } from '../support/proxy.js';
-import { redirect, reply, startSite } from '../support/site.js';
+import { redirect, startSite } from '../support/site.js';
 import { UNDICI_PACKAGES } from './support/undici.js';
 
 const ROBOTS = 'User-agent: *\nDisallow: /private';
@@ -116,19 +115,6 @@ test.each(['--import', '--require'])('keeps an archive and shares a cache, by %s
       .filter((kind) => kind !== 'robots')
       .sort(),
   ).toEqual(['page', 'page', 'refusal', 'refusal']);
-});
-
-describeWithRedis('with Redis', () => {
-  test('shares robots.txt and pacing through Redis, and still exits', async () => {
-    const [site, redis] = [await startSite(PAGES), await startRedis()];
-    site.pages['/a'] = reply(429, 'later', { 'retry-after': 3600 });
-    const collect = () => runRegistered(`await show(fetch('${site.url('/a')}'));`, { GATED_FETCH_CACHE: redis.url });
-    expect([await collect(), await collect()]).toMatchObject([
-      { code: 0, lines: ['later'] },
-      { code: 0, lines: ['ERR_NOT_FETCHED'] },
-    ]);
-    expect(site.paths()).toEqual(['/robots.txt', '/a']);
-  });
 });
 
 test('ends the program, with nothing requested, if the archive cannot be opened', async () => {

@@ -9,8 +9,9 @@ import { verifierFromJWK } from 'web-bot-auth/crypto';
 import { openArchive } from '../../src/archive/index.js';
 import { createGate } from '../../src/index.js';
 import { CLIENTS } from '../clients/support/clients.js';
+import { callCli } from '../support/cli.js';
 import { openGate, recordingGate } from '../support/gate.js';
-import { makeFolder, runCli } from '../support/process.js';
+import { makeFolder } from '../support/process.js';
 import { redirect, startSite } from '../support/site.js';
 
 const directory = 'https://bot.example';
@@ -75,13 +76,13 @@ test.each([
   ['PowerShell', Buffer.from(`\ufeff${pem.replaceAll('\n', '\r\n')}`, 'utf16le')],
 ])('--signing-key takes a PEM file as %s saves it', async (_program, content) => {
   const [site, file] = [await startSite(), join(makeFolder({ 'key.pem': content }), 'key.pem')];
-  await runCli(['get', '--signing-key', file, '--signing-directory', directory, site.url('/')]);
+  await callCli(['get', '--signing-key', file, '--signing-directory', directory, site.url('/')]);
   expect(await verify(site.pageRequests()[0])).toBe(true);
 });
 
 test('the directory verifies when it is saved as it is printed', async () => {
   const file = join(makeFolder(), 'key.pem');
-  const { stdout } = await runCli(['signing-key', file, '--signing-directory', directory]);
+  const { stdout } = await callCli(['signing-key', file, '--signing-directory', directory]);
   const [advice, head, body] = stdout.split('\n\n');
   const headers = Object.fromEntries(head.split('\n').map((line) => line.split(': ')));
   expect(headers['content-digest']).toBe(`sha-256=:${createHash('sha256').update(body).digest('base64')}:`);
@@ -155,7 +156,7 @@ test.each([
 
 test('signing-key makes a key for its owner alone, never overwrites it, and prints a directory that verifies', async () => {
   const [site, file] = [await startSite(), join(makeFolder(), 'key.json')];
-  const make = () => runCli(['signing-key', file, '--signing-directory', directory, '--json']);
+  const make = () => callCli(['signing-key', file, '--signing-directory', directory, '--json']);
   const [first, written] = [await make(), readFileSync(file, 'utf8')];
   const { url, headers, body } = JSON.parse((await make()).stdout);
   expect([readFileSync(file, 'utf8'), statSync(file).mode & 0o777]).toEqual([written, 0o600]);
@@ -170,6 +171,6 @@ test('signing-key makes a key for its owner alone, never overwrites it, and prin
   expect(
     await httpbis.verifyMessage(verifying(key), { status: 200, headers }, { method: 'GET', url, headers: {} }),
   ).toBe(true);
-  await runCli(['get', '--signing-key', file, '--signing-directory', directory, site.url('/')]);
+  await callCli(['get', '--signing-key', file, '--signing-directory', directory, site.url('/')]);
   expect(await Promise.all(site.received.map((request) => verify(request, undefined, key)))).toEqual([true, true]);
 });

@@ -1,21 +1,9 @@
-import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import { describe, onTestFinished, test } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { makeFolder } from '../support/process.js';
 import { needPrograms } from '../support/programs.js';
-
-const MISSING = 'redis-server is not on the path';
-
-/** Without Redis these tests are skipped, and say so. With REQUIRE_REDIS=1 they fail instead. */
-export function describeWithRedis(name: string, tests: () => void) {
-  if (spawnSync('redis-server', ['--version']).status === 0) return describe(name, tests);
-  if (process.env.REQUIRE_REDIS === '1') {
-    return test(name, () => Promise.reject(new Error(`${MISSING}, and REQUIRE_REDIS=1`)));
-  }
-  process.stderr.write(`Skipped "${name}": ${MISSING}\n`);
-  return describe.skip(name, tests);
-}
 
 async function freePort() {
   const probe = createServer();

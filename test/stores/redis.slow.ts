@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { openShared } from '../../src/stores/open-shared.js';
 import { redisCache, redisPacer } from '../../src/stores/redis.js';
 import { openGate, refusalOf } from '../support/gate.js';
-import { runCli } from '../support/process.js';
+import { runCli, runModule } from '../support/process.js';
 import { reply, startSite } from '../support/site.js';
 import { connect, startRedis } from './redis-server.js';
 import { remembersAcrossRuns } from './remembering.js';
@@ -187,4 +187,16 @@ describe('get over Redis', () => {
     expect(result).toMatchObject({ code: 0, stdout: 'ok'.repeat(20), stderr: '' });
     expect(site.paths()).toEqual(['/robots.txt', ...paths]);
   });
+});
+
+test('register shares robots.txt and pacing through Redis, and still exits', async () => {
+  const [site, redis] = [await startSite({ '/a': reply(429, 'later', { 'retry-after': 3600 }) }), await startRedis()];
+  const program = `import 'gated-fetch/register';
+    console.log(await fetch('${site.url('/a')}').then((response) => response.text(), (error) => (error.cause ?? error).code));`;
+  const collect = () => runModule(program, { env: { GATED_FETCH_CACHE: redis.url } });
+  expect([await collect(), await collect()]).toMatchObject([
+    { code: 0, stdout: 'later\n' },
+    { code: 0, stdout: 'ERR_NOT_FETCHED\n' },
+  ]);
+  expect(site.paths()).toEqual(['/robots.txt', '/a']);
 });

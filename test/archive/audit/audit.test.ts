@@ -2,7 +2,8 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:f
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { auditArchive } from '../../../src/archive-entry.js';
-import { makeFolder, ROOT, runCli } from '../../support/process.js';
+import { callCli } from '../../support/cli.js';
+import { makeFolder, ROOT } from '../../support/process.js';
 import { redirect, reply, startSite } from '../../support/site.js';
 import { archivingGate, auditOf, contentsOf } from '../support.js';
 import { linesAndKinds, PLANTED, planted, scripted } from './support.js';
@@ -47,7 +48,7 @@ describe('the planted breaches', () => {
 
   test('are printed by the command, which exits 1', async () => {
     const { dir } = await planted();
-    const [text, json] = await Promise.all([runCli(['audit', dir]), runCli(['audit', dir, '--json'])]);
+    const [text, json] = await Promise.all([callCli(['audit', dir]), callCli(['audit', dir, '--json'])]);
     expect([text.code, json.code]).toEqual([1, 1]);
     expect(text.stdout).toContain(
       'too-soon line 7 https://tides.example/tables: sent 901 ms after line 5, and robots.txt asks for 2 s',
@@ -107,7 +108,7 @@ describe('real gates', () => {
 
     expect(await auditOf(dir)).toMatchObject({ ok: true, findings: [] });
     expect(site.paths()).toEqual([]);
-    const { code, stdout } = await runCli(['audit', dir, '--today', '--json', '--agent', 'Auditor']);
+    const { code, stdout } = await callCli(['audit', dir, '--today', '--json', '--agent', 'Auditor']);
     expect([code, linesAndKinds(JSON.parse(stdout))]).toEqual([
       1,
       ['4 forbidden-today', '5 cannot-tell', '7 cannot-tell'],
@@ -201,13 +202,13 @@ test('format 1 is audited as far as its columns allow', async () => {
   expect(linesAndKinds(await auditOf(dir, { provider: 'none', minDelayMs: 160 }))).toEqual(each('too-soon', [5, 6, 7]));
   // The site refuses GPTBot, so the provider decides.
   expect(linesAndKinds(await auditOf(dir))).toEqual(each('cannot-tell'));
-  const { stdout } = await runCli(['audit', dir, '--provider', 'openai', '--json']);
+  const { stdout } = await callCli(['audit', dir, '--provider', 'openai', '--json']);
   expect(linesAndKinds(JSON.parse(stdout))).toEqual(each('forbidden'));
 });
 
 test('wrong arguments are named', async () => {
   await expect(auditArchive('evidence')).rejects.toThrow('the result of await openArchive()');
   await expect(auditArchive(await scripted([]), { tody: true })).rejects.toThrow('Unknown options.tody');
-  const { code, stderr } = await runCli(['audit', makeFolder()]);
+  const { code, stderr } = await callCli(['audit', makeFolder()]);
   expect([code, stderr]).toEqual([2, expect.stringContaining('Cannot open')]);
 });

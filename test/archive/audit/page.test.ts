@@ -2,12 +2,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Parser } from 'htmlparser2';
 import { expect, test } from 'vitest';
-import { makeFolder, runCli } from '../../support/process.js';
+import { callCli } from '../../support/cli.js';
+import { makeFolder } from '../../support/process.js';
 import { planted, scripted } from './support.js';
 
 async function pageOf({ dir }, ...flags) {
   const file = join(makeFolder(), 'audit.html');
-  const { code, stdout } = await runCli(['audit', dir, '--html', file, ...flags]);
+  const { code, stdout } = await callCli(['audit', dir, '--html', file, ...flags]);
   const elements = [];
   let text = '';
   new Parser({

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { auditArchive } from '../../../src/archive-entry.js';
 import { PNG, SAMPLES } from '../../redact/support.js';
-import { makeFolder, runCli } from '../../support/process.js';
+import { callCli } from '../../support/cli.js';
+import { makeFolder } from '../../support/process.js';
 import { reply, startSite } from '../../support/site.js';
 import { auditOf, collect } from '../support.js';
 import { linesAndKinds, scripted } from './support.js';
@@ -12,7 +13,7 @@ const robots = (host = 'a.example') => step(0, `${host}/robots.txt`, { text: '' 
 describe('addresses', () => {
   test('one that was kept against a promise is a finding, until it is erased', async () => {
     const archive = await scripted([robots(), step(10, 'a.example/list', { text: 'by wren@example.org' })]);
-    const { code, stdout } = await runCli(['audit', archive.dir]);
+    const { code, stdout } = await callCli(['audit', archive.dir]);
     expect([code, stdout]).toEqual([1, expect.stringContaining('address-kept line 3 https://a.example/list')]);
     expect(stdout).not.toContain('wren');
     await archive.erase({ match: 'a.example/list' });
@@ -27,7 +28,7 @@ describe('addresses', () => {
     const { findings, redaction, runs } = await auditOf(dir);
     expect(findings).toEqual([]);
     expect(redaction).toEqual({ withheld: 1, runsOff: [runs[1].id], scanned: 2, unredacted: 1, neverScanned: [] });
-    expect((await runCli(['audit', dir])).stdout).toMatch(
+    expect((await callCli(['audit', dir])).stdout).toMatch(
       /run raw had redaction off.*Passed.*left addresses in 1 kept body/s,
     );
   });

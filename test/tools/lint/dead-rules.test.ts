@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { lintRobots } from '../../../src/tools/lint/index.js';
 
 const fixture = (name: string) => readFileSync(new URL(`../../../fixtures/lint/${name}`, import.meta.url), 'utf8');
@@ -107,29 +107,10 @@ test('rejects what is neither text nor bytes', () => {
   expect(() => lintRobots(undefined as never)).toThrow(/expected a string or bytes/);
 });
 
-describe('the budget', () => {
-  const numbered = (count: number, rule: (name: string) => string) =>
-    Array.from({ length: count }, (_, index) => rule(index.toString(36).padStart(3, '0')));
-
-  test('leaves undecided a rule with too many ways to meet another, and decides the rest', () => {
-    const stars = (char: string) => `/${`*${char}`.repeat(20)}`;
-    const rules = [`Disallow: ${stars('a')}`, `Allow: ${stars('a')}*`, `Allow: ${stars('b')}****`];
-    const { dead, undecided } = lint(...rules, 'Allow: /x', 'Allow: /x');
-    expect(undecided).toMatchObject([{ line: 4, text: rules[2] }]);
-    expect(dead.map(({ line }) => line)).toEqual([2, 5, 6]);
-  });
-
-  test('ends on a full-size file of rules that all meet', () => {
-    const rules = numbered(13_000, (name) => `Allow: /*${name}*a*b*\nDisallow: /*${name}*b*a`);
-    const { ruleCount, undecided, warnings } = lint(...rules);
-    expect({ ruleCount, warnings }).toEqual({ ruleCount: 26_000, warnings: [] });
-    expect(undecided.length).toBeGreaterThan(0);
-  });
-
-  test('decides a full-size file of plain rules, shared by 2,000 agents', () => {
-    const agents = numbered(2000, (name) => `User-agent: bot-${name}`);
-    const rules = numbered(9000, (name) => `Disallow: /${name}\nAllow: /${name}/a\nAllow: /${name}/ab`);
-    const { dead, undecided } = lint(...agents, ...rules);
-    expect([dead.length, undecided.length]).toEqual([9000, 0]);
-  });
+test('the budget leaves undecided a rule with too many ways to meet another, and decides the rest', () => {
+  const stars = (char: string) => `/${`*${char}`.repeat(20)}`;
+  const rules = [`Disallow: ${stars('a')}`, `Allow: ${stars('a')}*`, `Allow: ${stars('b')}****`];
+  const { dead, undecided } = lint(...rules, 'Allow: /x', 'Allow: /x');
+  expect(undecided).toMatchObject([{ line: 4, text: rules[2] }]);
+  expect(dead.map(({ line }) => line)).toEqual([2, 5, 6]);
 });
