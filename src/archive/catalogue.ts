@@ -5,10 +5,11 @@ import { codingsOf } from '../http/encoding.js';
 import type { Body, GateRequest, GateResponse, HeaderMap } from '../http/message.js';
 import { MOST_REDIRECTS } from '../http/redirects.js';
 import { DEFAULT_PLACEHOLDER, type RedactOptions } from '../redact/stand-ins.js';
+import { copyOf } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
-import { bodyOf, type Content, namesOf, readContent, readHeaders, sizeOf } from './kept-files.js';
+import { type Content, namesOf, openContent, readContent, readHeaders, sizeOf } from './kept-files.js';
 import { LOG } from './layout.js';
-import { ASKED_AS, type Cells, detached, formatOfLog, lineAt, type Position, START, TOKENS_SCRUBBED } from './log.js';
+import { ASKED_AS, type Cells, formatOfLog, lineAt, type Position, START, TOKENS_SCRUBBED } from './log.js';
 import { readRun } from './runs.js';
 import { accountOfVariant, CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
 import type { Archive, ArchiveRow } from './types.js';
@@ -125,7 +126,7 @@ export class Catalogue {
 
   private list(name: string, listing: Listing): void {
     const held = this.listings.get(name);
-    if (!held) return void this.listings.set(detached(name), [listing]);
+    if (!held) return void this.listings.set(copyOf(name), [listing]);
     const index = this.listsAll ? -1 : held.findIndex(({ variant }) => variant === listing.variant);
     if (index < 0) held.push(listing);
     else if (byRank(listing, held[index] as Listing) < 0) held[index] = listing;
@@ -134,7 +135,7 @@ export class Catalogue {
   /** Many rows have the same variant, and their listings share one string. */
   private shared(variant: string): string {
     if (!this.variants.has(variant)) {
-      const copy = detached(variant);
+      const copy = copyOf(variant);
       this.variants.set(copy, copy);
       this.accounts.add(accountOfVariant(copy));
     }
@@ -144,7 +145,7 @@ export class Catalogue {
   private noteShownUrl(shownKey: string, key: string): void {
     if (shownKey === key) return;
     const known = this.trueKeys.get(shownKey);
-    if (known !== key) this.trueKeys.set(detached(shownKey), known === undefined ? detached(key) : null);
+    if (known !== key) this.trueKeys.set(copyOf(shownKey), known === undefined ? copyOf(key) : null);
   }
 }
 
@@ -211,7 +212,7 @@ export class Copies {
       headers,
       chosenBy: headersOfVariant(listing.variant),
       record: { received, redaction, addressesWithheld },
-      open: () => bodyOf(content),
+      open: () => openContent(content),
     };
   }
 
@@ -272,8 +273,8 @@ export async function finishedUnder(archive: Archive, label: string): Promise<(u
   for await (const row of archive.rows()) {
     const { run, method, kind, urlKey, locationKey } = row;
     if (!runs.has(run ?? '') || method !== 'GET' || !urlKey) continue;
-    if (locationKey) redirects.set(detached(urlKey), detached(locationKey));
-    if (kind === 'page' && isWhole(archive.dir, row)) whole.add(detached(urlKey));
+    if (locationKey) redirects.set(copyOf(urlKey), copyOf(locationKey));
+    if (kind === 'page' && isWhole(archive.dir, row)) whole.add(copyOf(urlKey));
   }
   return (url) => {
     let key: string | undefined = keyOf(viewOf(archive).salt, wireUrl(url));

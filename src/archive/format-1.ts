@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat, readJson } from './layout.js';
+import { readJson } from '../support/json-file.js';
+import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat } from './layout.js';
 import {
   type Cells,
   endingFor,
@@ -86,7 +87,7 @@ export function upgradeIfOld(dir: string): void {
     rmSync(join(dir, own), { force: true });
     throw error;
   }
-  const chosen = basename(String(readJson<Upgrade>(dir, UPGRADE)?.from));
+  const chosen = basename(String(readJson<Upgrade>(join(dir, UPGRADE))?.from));
   if (chosen !== own) rmSync(join(dir, own));
   try {
     renameSync(join(dir, chosen), join(dir, LOG));
@@ -98,14 +99,14 @@ export function upgradeIfOld(dir: string): void {
 
 /** Follows the lines of format 1 at the start of a log. */
 export class OldLines {
-  private readonly upgrade: Partial<Upgrade> | null;
+  private readonly upgrade: Partial<Upgrade> | null | undefined;
   private readonly isUpgraded: boolean;
   private lines = 1;
   private check = '';
 
   constructor(dir: string) {
     this.isUpgraded = formatOfLog(dir) !== 1;
-    this.upgrade = this.isUpgraded ? readJson<Upgrade>(dir, UPGRADE) : null;
+    this.upgrade = this.isUpgraded ? readJson<Upgrade>(join(dir, UPGRADE)) : undefined;
   }
 
   /** Takes each line of the log in turn. It gives the line as format 1 had it, or null for a later one. */
@@ -119,7 +120,7 @@ export class OldLines {
 
   /** At the log's end: what is wrong with those lines, or null. */
   get problem(): string | null {
-    const differs = this.upgrade && this.upgrade.check !== this.check;
+    const differs = this.upgrade !== undefined && this.upgrade?.check !== this.check;
     return differs ? `the rows of format 1 are not those that ${UPGRADE} notes` : null;
   }
 }

@@ -8,7 +8,7 @@ import type { HeaderMap } from '../http/message.js';
 import { aBoolean, checkFields, someText } from '../support/expect.js';
 import { HOOKS } from '../support/shared-symbols.js';
 import { erase } from './erase.js';
-import { bodyOf, filesOf, readContent, readHeaders } from './kept-files.js';
+import { filesOf, openContent, readContent, readHeaders } from './kept-files.js';
 import {
   ArchiveError,
   asJson,
@@ -48,7 +48,7 @@ function isErased({ erasures }: View, { check }: ArchiveRow): boolean {
 
 async function* contentOf(view: View, row: ArchiveRow): AsyncIterable<Uint8Array> {
   const content = await readContent(view.dir, row);
-  if (content) yield* toStream(bodyOf(content));
+  if (content) yield* toStream(openContent(content));
 }
 
 async function headersOf(view: View, row: ArchiveRow): Promise<HeaderMap | null> {

@@ -113,7 +113,7 @@ export function readContent(dir: string, row: ArchiveRow): Promise<Content | nul
   return soundFile(dir, filesOf(row).content);
 }
 
-export function bodyOf({ bytes, path }: Content): Body {
+export function openContent({ bytes, path }: Content): Body {
   return bytes ?? createReadStream(path);
 }
 

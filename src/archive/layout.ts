@@ -9,7 +9,6 @@ import {
   mkdirSync,
   openSync,
   readdirSync,
-  readFileSync,
   renameSync,
   rmSync,
   statSync,
@@ -18,6 +17,7 @@ import {
 import { open, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
+import { readJson } from '../support/json-file.js';
 import { describeError, printable } from '../support/text.js';
 
 // An archive's folder: what lies where, and how a file is written so that a crash leaves all of it or none.
@@ -64,9 +64,9 @@ export function nullIfAbsent(error: unknown): null {
 }
 
 export function findManifest(dir: string): Manifest | null {
-  const manifest = readJson<Manifest>(dir, MANIFEST);
-  if (!manifest) return null;
-  const { format, salt } = manifest;
+  const manifest = readJson<Manifest>(join(dir, MANIFEST));
+  if (manifest === undefined) return null;
+  const { format, salt } = manifest ?? {};
   if (Number(format) > FORMAT) {
     throw new Error(`its format ${format} is newer than this release reads (format ${FORMAT}); upgrade gated-fetch`);
   }
@@ -202,14 +202,5 @@ export function createOnce(dir: string, name: string, content: string): boolean 
     return false;
   } finally {
     rmSync(draft, { force: true });
-  }
-}
-
-/** A small file of ours. Null if it is not there, and an empty object if it is not a JSON object. */
-export function readJson<T>(dir: string, name: string): Partial<T> | null {
-  try {
-    return { ...JSON.parse(readFileSync(join(dir, name), 'utf8').trim()) };
-  } catch (error) {
-    return error instanceof SyntaxError ? {} : nullIfAbsent(error);
   }
 }

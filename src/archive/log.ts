@@ -1,7 +1,6 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { closeSync, constants, fstatSync, openSync, readSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { stringify } from 'csv-stringify/sync';
 import type { NotKept } from '../gate/archive.js';
 import type { RobotsSource } from '../gate/types.js';
 import type { BodyDigest } from '../http/body.js';
@@ -71,8 +70,8 @@ type Column = (typeof COLUMNS)[number];
 export type Cells = Record<Column, string>;
 export type RowFields = Partial<Record<Column, string | number | boolean | null | undefined>>;
 
-export const HEADER_LINE: string = stringify([[...COLUMNS]]);
-export const FORMAT_1_HEADER_LINE: string = stringify([[...FORMAT_1_COLUMNS]]);
+export const HEADER_LINE: string = `${COLUMNS.join(',')}\n`;
+export const FORMAT_1_HEADER_LINE: string = `${FORMAT_1_COLUMNS.join(',')}\n`;
 /** Makes a row of format 1 as wide as the others. */
 export const PADDING: string = ','.repeat(COLUMNS.length - FORMAT_1_COLUMNS.length);
 
@@ -84,7 +83,7 @@ const FORMULA_START = /(?<=^|;)(?=[\s"]*[=+\-@'\uff1d\uff0b\uff0d\uff20])/g;
 const ADDED_APOSTROPHE = /(?<=^|;)'/g;
 
 export function shortHash(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, CHECK_LENGTH);
+  return hash('sha256', text).slice(0, CHECK_LENGTH);
 }
 
 /** A row of format 1 has nothing after its check, and keeps that check when it is padded. */
@@ -93,11 +92,23 @@ function checkOf(cells: readonly string[]): string {
   return shortHash([...cells.slice(0, CHECK_INDEX), ...(added.some(Boolean) ? added : [])].join('\n'));
 }
 
+/** Most cells are of these characters alone, and need neither an escape nor quotes. */
+const PLAIN_CELL = /^(?:\w[\w:./ -]*)?$/;
+
+/** As RFC 4180 2 asks, and round a semicolon too, at which spreadsheets split in many countries. */
+function quoted(cell: string): string {
+  return /[",;]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
+}
+
 /** Always one line, so that damage to a row cannot spread to the next. */
 export function formatRow(fields: RowFields): { line: string; check: string } {
-  const cells = COLUMNS.map((column) => printable(String(fields[column] ?? '')).replace(FORMULA_START, "'"));
+  const cells = COLUMNS.map((column) => {
+    const text = String(fields[column] ?? '');
+    return PLAIN_CELL.test(text) ? text : printable(text).replace(FORMULA_START, "'");
+  });
   const check = checkOf(cells);
-  return { line: stringify([cells.with(CHECK_INDEX, check)], { quoted_match: ';' }), check };
+  cells[CHECK_INDEX] = check;
+  return { line: `${cells.map(quoted).join(',')}\n`, check };
 }
 
 const QUOTED_CELL = /"([^"]*(?:""[^"]*)*)"(?=,|$)/y;
@@ -110,9 +121,9 @@ function cellsOf(line: string): string[] | null {
     if (quoteAt < 0) return cells.concat(line.slice(from).split(','));
     const plain = line.slice(from, quoteAt).split(',');
     QUOTED_CELL.lastIndex = quoteAt;
-    const quoted = QUOTED_CELL.exec(line)?.[1];
-    if (plain.pop() !== '' || quoted === undefined || cells.length + plain.length > COLUMNS.length) return null;
-    cells.push(...plain, quoted.replaceAll('""', '"'));
+    const inQuotes = QUOTED_CELL.exec(line)?.[1];
+    if (plain.pop() !== '' || inQuotes === undefined || cells.length + plain.length > COLUMNS.length) return null;
+    cells.push(...plain, inQuotes.replaceAll('""', '"'));
   }
   return cells;
 }
@@ -188,11 +199,6 @@ export function runOfCutOff(line: string): string {
 export const ASKED_AS = 'asked=';
 /** The kept body lost its tokens. */
 export const TOKENS_SCRUBBED = 'tokens';
-
-/** A string that was cut from a line would keep the whole line in memory, and this copy does not. */
-export function detached(text: string): string {
-  return Buffer.from(text).toString();
-}
 
 function numberIn(cell: string): number | null {
   return cell === '' ? null : Number(cell);

@@ -18,7 +18,7 @@ import { hasContent, hashBody } from '../http/request-body.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { Reason } from '../robots/types.js';
 import { EMPTY } from '../support/bytes.js';
-import { tryUrl, wireUrl } from '../support/url.js';
+import { wireUrl } from '../support/url.js';
 import {
   byRank,
   Catalogue,
@@ -29,7 +29,7 @@ import {
   redactionOfCopy,
   WHOLE,
 } from './catalogue.js';
-import { bodyOf, DamagedFile, readContent, readHeaders } from './kept-files.js';
+import { DamagedFile, openContent, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError } from './layout.js';
 import { formatOfLog, TOKENS_SCRUBBED } from './log.js';
 import { keyOf, LINK_TARGET } from './scrub.js';
@@ -70,7 +70,7 @@ function withTargets(
   catalogue: Catalogue,
 ): HeaderMap {
   const mend = (reference: string, key: string | undefined): string => {
-    const target = tryUrl(locationOf({ location: reference }) as string, base);
+    const target = URL.parse(locationOf({ location: reference }) as string, base.href);
     if (!target || !key) return reference;
     const shownKey = keyOf(salt, wireUrl(target));
     return shownKey === key || catalogue.trueKeyOf(shownKey) === key ? reference : marked(reference, key);
@@ -241,7 +241,7 @@ export class ArchiveReplay implements Replay {
     const headers = withTargets(kept, request.url, found, salt, catalogue);
     if (!hasBody(request.method, status)) return { status, headers, body: null };
     const file = await readContent(dir, row);
-    const content = file ? bodyOf(file) : EMPTY;
+    const content = file ? openContent(file) : EMPTY;
     const body = row.complete ? content : Readable.from(breakingOff(content, row), { objectMode: false });
     return { status, headers: headersFor(row, headers), body, redaction: redactionOfCopy(row) };
   }

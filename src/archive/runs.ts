@@ -7,9 +7,10 @@ import type { Settings } from '../gate/settings.js';
 import type { RunFacts } from '../gate/stores.js';
 import { VERSION } from '../identity/identity.js';
 import { yieldToLoop } from '../support/async.js';
+import { readJson } from '../support/json-file.js';
 import { upgradeIfOld } from './format-1.js';
 import { namesOf } from './kept-files.js';
-import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, readJson, replaceFile, SHELVES } from './layout.js';
+import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, replaceFile, SHELVES } from './layout.js';
 import { appendLine, formatRow, linesOf, parseRow, type RowFields, rowOf, shortHash } from './log.js';
 import { describeSpared, redactionKey, scrubEntries } from './scrub.js';
 import type { ArchiveRun } from './types.js';
@@ -105,9 +106,9 @@ export function nameOfRun(id: string): string {
 }
 
 export function readRun(dir: string, id: string): RunFile | 'missing' | 'changed' {
-  const file = RUN_ID.test(id) ? readJson<RunFile>(dir, nameOfRun(id)) : null;
-  if (!file) return 'missing';
-  return idOf(file) === id && checkOf(file) === file.check ? (file as RunFile) : 'changed';
+  const file = RUN_ID.test(id) ? readJson<RunFile>(join(dir, nameOfRun(id))) : undefined;
+  if (file === undefined) return 'missing';
+  return file && idOf(file) === id && checkOf(file) === file.check ? (file as RunFile) : 'changed';
 }
 
 export function runIds(dir: string): string[] {

@@ -139,10 +139,6 @@ export function variantOf(salt: string, request: HeaderMap, response: HeaderMap)
   return [...names].map((name) => `${name}=${headerKey(salt, request, name)}`).join(' ');
 }
 
-export function credentialsKeyIn(variant: string): string {
-  return variant.split(`${CREDENTIALS}=`)[1]?.split(' ')[0] ?? '';
-}
-
 export function headersOfVariant(variant: string): string[] {
   return variant.match(/[^ =]+(?==)/g) ?? [];
 }

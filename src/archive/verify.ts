@@ -2,14 +2,14 @@ import { createHash, type Hash } from 'node:crypto';
 import { opendir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { counted } from '../support/text.js';
+import { copyOf, counted } from '../support/text.js';
 import { BIN, type ErasureFile } from './erase.js';
 import { OldLines } from './format-1.js';
 import { type Content, checkFile, filesOf, type KeptFile, namesOf } from './kept-files.js';
 import { ArchiveError, ERASURES, LOG, readManifest, SHELVES } from './layout.js';
-import { detached, FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
+import { FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
 import { nameOfRun, type RunFile, readRun, runIds, whileOpen } from './runs.js';
-import { credentialsKeyIn } from './scrub.js';
+import { accountOfVariant } from './scrub.js';
 import type { ArchiveRow, Erasure } from './types.js';
 import { type LogEntry, View } from './view.js';
 
@@ -400,7 +400,7 @@ async function check(view: View, report: Verification, { hash, onProgress, onRow
     report.rows++;
     if (!row.run) report.unchainedRows++;
     onProgress?.(report.rows);
-    await onRow?.(row, { content, headers, credentialsKey: detached(credentialsKeyIn(cells.request_header_keys)) });
+    await onRow?.(row, { content, headers, credentialsKey: copyOf(accountOfVariant(cells.request_header_keys) ?? '') });
   }
   chains.end();
   checkErasures(view, erasedRows, report);

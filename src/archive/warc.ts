@@ -3,9 +3,9 @@ import { STATUS_CODES } from 'node:http';
 import { type HeaderMap, hasBody, headerPairs, withoutHeaders, withoutStale } from '../http/message.js';
 import { VERSION } from '../identity/identity.js';
 import { EMPTY } from '../support/bytes.js';
-import { bodyOf, type Content, readContent, readHeaders } from './kept-files.js';
+import { copyOf } from '../support/text.js';
+import { type Content, openContent, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError } from './layout.js';
-import { detached } from './log.js';
 import type { ArchiveRow } from './types.js';
 import type { View } from './view.js';
 
@@ -35,7 +35,7 @@ function digestOf(hex: string): string {
 
 async function* blockOf(head: Buffer, content: Content | null): AsyncIterable<Uint8Array> {
   yield head;
-  const body = content ? bodyOf(content) : EMPTY;
+  const body = content ? openContent(content) : EMPTY;
   yield* body instanceof Uint8Array ? [body] : body;
 }
 
@@ -119,7 +119,7 @@ async function ambiguousRequests(view: View): Promise<Set<string>> {
     const row = (cells.method !== 'GET' || cells.request_body_key) && view.rowOf(cells, line);
     if (!row || !isExported(row)) continue;
     // Where the log has no key of the body, as in format 1, any two may have differed.
-    const [name, body] = [detached(requestLineOf(row)), detached(cells.request_body_key || row.check)];
+    const [name, body] = [copyOf(requestLineOf(row)), copyOf(cells.request_body_key || row.check)];
     if ((bodies.get(name) ?? body) !== body) ambiguous.add(name);
     bodies.set(name, body);
   }

@@ -1,7 +1,8 @@
+import { hash } from 'node:crypto';
 import type { ArchiveWriter, Attachments, BodyDraft, RobotsAttachment } from '../gate/archive.js';
 import { Scrubber, scrubRobots } from '../gate/scrub.js';
 import type { Decision, FetchRecord } from '../gate/types.js';
-import { type BodyDigest, Digest } from '../http/body.js';
+import type { BodyDigest } from '../http/body.js';
 import { firstHeader, type HeaderMap } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
 import { spentForMs } from '../pacing/published-limits.js';
@@ -10,7 +11,7 @@ import type { RedactOptions } from '../redact/stand-ins.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { UsageSignal } from '../signals/types.js';
 import { clipped, describeError, warnNow } from '../support/text.js';
-import { tryUrl, wireUrl } from '../support/url.js';
+import { wireUrl } from '../support/url.js';
 import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } from './kept-files.js';
 import { ArchiveError, asJson, type Shelf } from './layout.js';
 import { ASKED_AS, type RowFields, TOKENS_SCRUBBED } from './log.js';
@@ -70,15 +71,16 @@ class RowMaker {
   describe(given: FetchRecord, attachments: Attachments): RowFields {
     const record = isExempt(given) ? withoutQuery(given) : given;
     const url = this.scrub(record.url);
+    const spans = url === given.url ? '' : formatSpans(scrubbedSpans(given.url, url));
     const askedAs = attachments.request?.askedAs;
     const asked = askedAs && ` ${ASKED_AS}${keyOf(this.salt, wireUrl(askedAs))}`;
-    return {
+    const row: RowFields = {
       time: record.requestedAt,
       kind: record.kind,
       outcome: outcomeOf(record, attachments),
       method: record.method,
       url,
-      url_scrubbed: (formatSpans(scrubbedSpans(given.url, url)) + (asked ?? '')).trim(),
+      url_scrubbed: (spans + (asked ?? '')).trim(),
       answered_at: attachments.answeredAt && new Date(attachments.answeredAt).toISOString(),
       status: record.status,
       error: this.scrub(record.error),
@@ -90,9 +92,9 @@ class RowMaker {
       not_kept: attachments.notKept,
       signal: attachments.signal && this.describeSignal(attachments.signal),
       user_agent: this.userAgent,
-      ...(!isExempt(record) && this.identify(record, attachments)),
-      ...(record.decision && this.describeDecision(record.decision)),
     };
+    const keys = isExempt(record) ? null : this.identify(record, attachments);
+    return Object.assign(row, keys, record.decision && this.describeDecision(record.decision));
   }
 
   private describeDecision({ reason, group, rule, detail, robots }: Decision): RowFields {
@@ -118,11 +120,11 @@ class RowMaker {
   /** The keys by which a replay finds this row, and those that it redirects or links to. */
   private identify({ kind, url }: FetchRecord, { headers = {}, request, requestSha256 }: Attachments): RowFields {
     const keyOfTarget = (reference: string): string => {
-      const target = tryUrl(locationOf({ location: reference }) as string, url);
+      const target = URL.parse(locationOf({ location: reference }) as string, url);
       return target ? keyOf(this.salt, wireUrl(target)) : '';
     };
-    const links = [headers.link ?? []].flat().join(', ');
-    const linksAreScrubbed = this.scrubber.text(links, 'latin1') !== links;
+    const links = Array.isArray(headers.link) ? headers.link.join(', ') : (headers.link ?? '');
+    const linksAreScrubbed = this.scrubber.header('link', links) !== links;
     return {
       url_key: keyOf(this.salt, url),
       location_key: kind === 'redirect' ? keyOfTarget(firstHeader(headers, 'location') ?? '') : null,
@@ -169,7 +171,7 @@ class RowMaker {
   }
 
   private keepBytes(shelf: Shelf, bytes: Uint8Array): BodyDigest | null {
-    return this.keep(new Draft(this.dir, shelf).add(bytes), new Digest().update(bytes).value);
+    return this.keep(new Draft(this.dir, shelf).add(bytes), { bytes: bytes.length, sha256: hash('sha256', bytes) });
   }
 
   private keepRobots({ origin, answer }: RobotsAttachment, sha256: string | undefined): RowFields {

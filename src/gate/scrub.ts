@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { HeaderMap } from '../http/message.js';
 import { prepareRedaction, type Redactor } from '../redact/redactor.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
@@ -10,6 +11,7 @@ import {
   type RobotsRecord,
   readRecords,
 } from '../robots/parse.js';
+import { copyOf } from '../support/text.js';
 
 // Takes secrets and addresses out of what the gate itself prints or stores: URLs, headers, messages and robots.txt.
 
@@ -37,8 +39,8 @@ const PAGING_TOKEN =
 /** A country, a language, a currency or a class of goods. An OAuth code is long, and a one-time code has digits. */
 const PLAIN_CODE = /^(?:[a-z]{1,5}|[a-z]{2,3}[-_][a-z]{2,4}|[a-z]{0,2}\d{1,3})$/i;
 
-/** For query parameters and headers alike. */
-export function isSecret(name: string, value: string): boolean {
+/** Whether the value under this name is a secret. For `code`, that depends on the value. */
+function kindOfName(name: string): 'secret' | 'code' | 'plain' {
   const words = name
     .replace(/%[0-9a-f]{2}/gi, (escaped) => String.fromCharCode(Number.parseInt(escaped.slice(1), 16)))
     .replace(/([a-z])([A-Z])/g, '$1 $2')
@@ -46,8 +48,20 @@ export function isSecret(name: string, value: string): boolean {
     .replace(/[^a-z]+/g, ' ')
     .replace(PLAIN_KEY, '')
     .replace(PAGING_TOKEN, '');
-  if (words.trim() === 'code') return !PLAIN_CODE.test(value);
-  return KEY.test(words) || SECRET_WORD.test(words) || SECRET_PART.test(words.replaceAll(' ', ''));
+  if (words.trim() === 'code') return 'code';
+  return KEY.test(words) || SECRET_WORD.test(words) || SECRET_PART.test(words.replaceAll(' ', '')) ? 'secret' : 'plain';
+}
+
+/** Nearly every request has the same few names. */
+const kindsOfNames = new LRUCache<string, ReturnType<typeof kindOfName>>({
+  max: 500,
+  memoMethod: (name) => kindOfName(name),
+});
+
+/** For query parameters and headers alike. */
+export function isSecret(name: string, value: string): boolean {
+  const kind = kindsOfNames.get(name) ?? kindsOfNames.memo(copyOf(name));
+  return kind === 'code' ? !PLAIN_CODE.test(value) : kind === 'secret';
 }
 
 const USER_INFO = /(?<=(?:^|[\s:<"'=(])\/\/)[^\s/?#"<>]*@/g;
@@ -107,6 +121,13 @@ export class Scrubber {
   /** How many addresses it has withheld so far. */
   withheld = 0;
   private readonly createRedactor: (contentType: string | undefined) => Redactor;
+  /** A site sends most of its headers again with each page, and to search them anew would cost more than the page. */
+  private readonly cleanHeaders = new LRUCache<string, string>({
+    max: 1000,
+    maxSize: 1024 * 1024,
+    sizeCalculation: (clean, value) => 1 + clean.length + value.length,
+    memoMethod: (value) => this.text(value, 'latin1'),
+  });
 
   constructor(options: RedactOptions) {
     this.createRedactor = prepareRedaction(options);
@@ -123,26 +144,26 @@ export class Scrubber {
   }
 
   headers(headers: HeaderMap): HeaderMap {
-    const entries = Object.entries(headers).flatMap(([name, value]) => {
-      if (value === undefined) return [];
-      const clean = (item: string): string => this.header(name, String(item));
-      return [[name, Array.isArray(value) ? value.map(clean) : clean(value)]];
-    });
-    return Object.fromEntries(entries);
+    const clean: HeaderMap = Object.create(null);
+    for (const [name, value] of Object.entries(headers)) {
+      if (Array.isArray(value)) clean[name] = value.map((item) => this.header(name, item));
+      else if (value !== undefined) clean[name] = this.header(name, String(value));
+    }
+    return clean;
   }
 
-  private header(name: string, value: string): string {
-    if (name === 'set-cookie') return this.text(withoutCookieValue(value), 'latin1');
-    return isSecret(name, value) && !name.startsWith('access-control-') ? WITHHELD : this.text(value, 'latin1');
+  header(name: string, value: string): string {
+    if (name === 'set-cookie') return this.cleanHeaders.memo(withoutCookieValue(value));
+    return isSecret(name, value) && !name.startsWith('access-control-') ? WITHHELD : this.cleanHeaders.memo(value);
   }
 
   private withoutAddresses(run: string, form: TextForm): string {
     const redactor = this.createRedactor('text/plain');
     // The space keeps the text from starting like a file's signature or a byte order mark.
-    const parts = [redactor.write(Buffer.from(` ${run}`, form)), redactor.end()];
-    if (!parts.every((part) => part instanceof Uint8Array)) return WITHHELD;
+    const clean = redactor.end(Buffer.from(` ${run}`, form));
+    if (!(clean instanceof Uint8Array)) return WITHHELD;
     this.withheld += redactor.withheld;
-    return redactor.withheld === 0 ? run : Buffer.concat(parts).toString(form, 1);
+    return redactor.withheld === 0 ? run : Buffer.from(clean).toString(form, 1);
   }
 }
 

@@ -12,7 +12,6 @@ import { keeperOf } from '../../gate/gatekeeper.js';
 import { OPTIONS } from '../../gate/option-table.js';
 import { IDENTITY_CHECKS } from '../../identity/identity.js';
 import { aBoolean, checkFields, invalid, someText } from '../../support/expect.js';
-import { tryUrl } from '../../support/url.js';
 import { AddressAudit } from './bodies.js';
 import {
   type AuditReport,
@@ -53,7 +52,7 @@ class Today {
   }
 
   add(row: ArchiveRow, collector: Collector): void {
-    const origin = tryUrl(row.url)?.origin;
+    const origin = URL.parse(row.url)?.origin;
     if (!origin || !wasSent(row) || !needsPermission(row, origin)) return;
     if (exemptionOf(row, origin, collector) !== null) return;
     const requests = this.byOrigin.get(origin) ?? [];

@@ -12,7 +12,7 @@ import { StandIns } from '../../redact/stand-ins.js';
 import { targetOf } from '../../robots/pattern.js';
 import { pageStatements } from '../../signals/page.js';
 import { readAiTxt, readRefusedCrawlers, readRobotsSignals, readTdmRep } from '../../signals/site-files.js';
-import { combine, findReservation } from '../../signals/statement.js';
+import { combine, describeReservation, findReservation } from '../../signals/statement.js';
 import { readTags, type Tag, TagReader } from '../../signals/tags.js';
 import type { Lookup, Purpose, Statement } from '../../signals/types.js';
 import { decodeText } from '../../support/bytes.js';
@@ -142,9 +142,7 @@ interface RowInContext {
 function reservationIn(statements: Statement[], purposes: readonly Purpose[], run: ArchiveRun): string | null {
   for (const purpose of purposes) {
     const signal = findReservation(statements, [purpose], run.acceptedLicenses);
-    if (!signal) continue;
-    const group = signal.kind === 'crawler-refused' ? ` for ${signal.group}` : '';
-    return `"${signal.text}"${group} reserves ${purpose === 'keep' ? 'keeping a copy' : purpose}`;
+    if (signal) return describeReservation(signal, purpose === 'keep' ? 'keeping a copy' : purpose);
   }
   return null;
 }

@@ -1,11 +1,11 @@
 import type { ErasureFile, Erasures } from '../../archive/erase.js';
 import { OPT_OUTS } from '../../archive/layout.js';
-import { detached } from '../../archive/log.js';
 import { OptOuts } from '../../archive/opt-outs.js';
 import { scrubEntries } from '../../archive/scrub.js';
 import type { ArchiveRow, ArchiveRun } from '../../archive/types.js';
 import type { View } from '../../archive/view.js';
 import { Places, withOtherSpellings } from '../../gate/places.js';
+import { copyOf } from '../../support/text.js';
 import type { AuditReport, Objection } from './findings.js';
 import { CONNECT_MS } from './robots.js';
 
@@ -61,7 +61,7 @@ export class OptOutAudit {
     this.rows++;
     if (!urlKey || kind === 'robots') return null;
     const [own, earlier] = [this.erasures.of(check), this.erased.get(urlKey)];
-    if (own) this.erased.set(detached(urlKey), own);
+    if (own) this.erased.set(copyOf(urlKey), own);
     if (own || !kept || !earlier || this.rows <= earlier.logRows) return null;
     return { kind: 'kept-again', message: `it was kept again after its erasure of ${earlier.time}` };
   }

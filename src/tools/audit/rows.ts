@@ -6,7 +6,6 @@ import { DenyList, Places } from '../../gate/places.js';
 import type { Settings } from '../../gate/settings.js';
 import { hostOf } from '../../pacing/host.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
-import { tryUrl } from '../../support/url.js';
 import { type AddressAudit, Reservations } from './bodies.js';
 import type { ExemptRequest, Findings, MatchedUrl, NotKeptByRequest, Objection, Refused } from './findings.js';
 import { type Binding, KeptRobots, objectionTo } from './robots.js';
@@ -44,7 +43,7 @@ function objectionByLists(row: ArchiveRow, url: URL, lists: Lists, isSideFile: b
   const kind = row.kind === 'robots' ? 'robots' : isSideFile ? 'side-file' : 'page';
   const ruling = byLists(url, lists as Settings, { kind });
   if (!ruling) return null;
-  const knownPart = row.scrubbed[0] && tryUrl(row.url.slice(0, row.scrubbed[0][0]));
+  const knownPart = row.scrubbed[0] && URL.parse(row.url.slice(0, row.scrubbed[0][0]));
   const isCertain =
     !knownPart || (ruling.reason === 'denied' ? lists.deny.find(knownPart) !== null : !lists.allow?.touchesSite(url));
   const message = `the run's own lists forbade it: ${ruling.detail}`;
@@ -109,7 +108,7 @@ export class RowAuditor {
     const { run } = collector;
     if (row.kind === 'robots') this.robots.add(row, collector, files.content);
     if (row.kind === 'robots' && !wasSent(row)) return;
-    const url = tryUrl(row.url);
+    const url = URL.parse(row.url);
     if (!url) return findings.addAt(row, { kind: 'cannot-tell', message: 'its URL cannot be read' });
     const headers = headersIn(files.headers);
     const sideFile = this.sideFileOf(row, url);
