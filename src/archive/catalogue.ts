@@ -30,7 +30,7 @@ export function isConditional({ headers }: GateRequest): boolean {
 
 /** Where a row is, and what is needed to choose among rows. The row itself is read when it is chosen. */
 export interface Listing extends Position {
-  /** Above all else, a higher grade wins. */
+  /** Of two rows the one with the higher grade is chosen, however old it is. */
   grade: number;
   time: number;
   /** The row's `request_header_keys`. */
@@ -42,6 +42,7 @@ export interface ListedRow {
   cells: Cells;
 }
 
+/** The grade of a complete answer. A broken or partial one has the grade 0. */
 export const WHOLE = 1;
 
 function gradeOfAnswer({ error, complete, status, revalidated, not_kept }: Cells): number {
@@ -49,7 +50,7 @@ function gradeOfAnswer({ error, complete, status, revalidated, not_kept }: Cells
   return whole || not_kept === 'withheld' ? WHOLE : 0;
 }
 
-/** What the site said is above what a caller put in its place, and a readable file above a failure. */
+/** The site's own robots.txt outranks one from `robotsOverrides`, and a readable file outranks a failure. */
 function gradeOfRobots({ outcome, detail }: Cells): number {
   return 2 * Number(outcome !== 'from override') + Number(detail === '');
 }
@@ -83,7 +84,7 @@ export class Catalogue {
     if (kind === 'robots' || !key) return;
     const listAnswer = (bodyKey: string): void =>
       list(`${method} ${key} ${bodyKey}`, gradeOfAnswer(cells), cells.time, cells.request_header_keys);
-    // A request that its caller gave up says nothing against an earlier answer.
+    // A request that its caller gave up must not hide an earlier answer, as a real refusal does.
     if (kind === 'refusal')
       list(`refusal ${method} ${key}`, cells.reason === 'abandoned' ? 0 : WHOLE, cells.time, kind);
     else listAnswer(cells.request_body_key);
@@ -216,7 +217,10 @@ export class Copies {
     };
   }
 
-  /** A copy must be known to agree with the request in every header by which it, or a later answer, was chosen. */
+  /**
+   * The latest whole answer whose request had the same credentials, Accept and Vary headers. If a later answer added a
+   * header to Vary, an earlier copy that did not note that header is passed over.
+   */
   private choose({ url, headers }: GateRequest): Listing | undefined {
     const { salt } = this.view;
     const deciding = new Set([CREDENTIALS]);
@@ -236,7 +240,10 @@ export class Copies {
     return this.redactedAlike.get(run) === true;
   }
 
-  /** Only the gate that issued a stand-in can put its address back. A packed or a very large body is not searched. */
+  /**
+   * A link with a stand-in leads nowhere for a later gate, which does not know the address. A binary or a very large
+   * body is not searched, and is taken to have one.
+   */
   private mayLinkToStandIns({ bytes }: Content): boolean {
     if (this.redact?.pseudonymKey !== undefined || !bytes || bytes.includes(0)) return true;
     const [, ...rests] = bytes.toString().split(`${this.redact?.placeholder ?? DEFAULT_PLACEHOLDER}-`);
@@ -254,7 +261,7 @@ export class Copies {
   }
 }
 
-/** The errors that are a site's last word. Any other may pass, and is worth another try. */
+/** These errors are final. Any other may be temporary, so a resumed run tries again. */
 const GONE = [404, 410];
 
 function isWhole(dir: string, row: ArchiveRow): boolean {

@@ -1,8 +1,8 @@
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { scrubText } from '../gate/scrub.js';
+import { readJson } from '../stores/json-file.js';
 import { aBoolean, checkFields, expecting, someText } from '../support/expect.js';
-import { readJson } from '../support/json-file.js';
 import { namesOf } from './kept-files.js';
 import {
   ArchiveError,

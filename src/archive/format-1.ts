@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { readJson } from '../support/json-file.js';
+import { readJson } from '../stores/json-file.js';
 import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat } from './layout.js';
 import {
   type Cells,

@@ -29,7 +29,7 @@ import type { Archive, ArchiveRow } from './types.js';
 import { type Hooks, View } from './view.js';
 import { Writer } from './writer.js';
 
-// `openArchive`, which puts the public face on a folder.
+// Opens or creates an archive's folder, and gives the public `Archive` for it.
 
 export type { Archive, ArchiveRow, ArchiveRun, EraseOptions, EraseResult, Erasure, NearMiss } from './types.js';
 
@@ -93,7 +93,8 @@ function archiveOf(view: View): Archive {
 
 /** Makes the folder an archive, unless it is one. The manifest comes last, so a half-made one is made again. */
 async function createIfAbsent(dir: string): Promise<void> {
-  // In this order, rows that another process has just written cannot be seen without their manifest.
+  // The log is looked at first. Otherwise another process could create the archive and add a row in between, and its
+  // log would seem to lack a manifest.
   const log = await stat(join(dir, LOG)).catch(nullIfAbsent);
   if (findManifest(dir)) return;
   if (log && (log.size > HEADER_LINE.length || !formatOfHeader(readFileSync(join(dir, LOG), 'utf8').trimEnd()))) {

@@ -17,7 +17,7 @@ import {
 import { open, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
-import { readJson } from '../support/json-file.js';
+import { readJson } from '../stores/json-file.js';
 import { describeError, printable } from '../support/text.js';
 
 // An archive's folder: what lies where, and how a file is written so that a crash leaves all of it or none.
@@ -119,7 +119,7 @@ export function namesIn(dir: string, folder: string): string[] {
   }
 }
 
-/** What a system says that cannot force this kind of file, as Windows cannot a folder. */
+/** These errors mean that there is nothing to force, or that the system cannot, as with a folder on Windows. */
 const CANNOT_FORCE = ['ENOENT', 'EINVAL', 'EISDIR', 'EPERM', 'EACCES', 'ENOTSUP'];
 const FLAGS_TO_FORCE = process.platform === 'win32' ? 'r+' : 'r';
 

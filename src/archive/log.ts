@@ -95,7 +95,7 @@ function checkOf(cells: readonly string[]): string {
 /** Most cells are of these characters alone, and need neither an escape nor quotes. */
 const PLAIN_CELL = /^(?:\w[\w:./ -]*)?$/;
 
-/** As RFC 4180 2 asks, and round a semicolon too, at which spreadsheets split in many countries. */
+/** Quotes by https://www.rfc-editor.org/rfc/rfc4180#section-2, and also for a semicolon, where spreadsheets may split. */
 function quoted(cell: string): string {
   return /[",;]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
 }
@@ -167,13 +167,13 @@ export function endingFor(line: string): string {
   return `${quote}${width > written ? ','.repeat(width - written) : ' '}${CUT_OFF}${rest}\n`;
 }
 
-/** A row begins with its time, and this is any start of that. */
+/** Matches a line that begins with a row's time, or is only the first part of one. */
 const START_OF_ROW = /^(?:\d{4}-\d\d-\d\dT[\d:.]{12}Z(?:,|$)|\d[-\dT:.]{0,22}$)/;
 const LONGEST_ENDING = COLUMNS.length + CUT_OFF.length + 2;
 
 /**
- * What a killed writer may have written of this line, before the next one added its ending. There can be several,
- * since empty cells look alike. There is none if the line is not the start of a row with that ending.
+ * Undoes `endingFor`: gives what a killed writer may have written of this line before the next writer completed it.
+ * The added commas look like empty cells, so there can be several answers. There is none for any other line.
  */
 export function partsBeforeEnding(line: string): string[] {
   if (!line.slice(-LONGEST_ENDING).includes(CUT_OFF)) return [];
@@ -255,7 +255,7 @@ export function rowOf(cells: Cells, line: number, erased: boolean): ArchiveRow {
   };
 }
 
-// The file is one of lines, which several processes append to while others read it.
+// The rest of this file appends and reads lines. Several processes may do both at once.
 
 const LINE_FEED = 0x0a;
 /** More than any row takes. A longer line is an error, so that a log from elsewhere cannot fill the memory. */
@@ -342,7 +342,7 @@ function openLog(dir: string): number {
   }
 }
 
-/** It reads bytes, since a replay keeps only each row's offset. The last line has no ending, and may be empty. */
+/** Gives each line with its offset, by which a replay finds it again. The last has no ending, and may be empty. */
 export function* linesOf(dir: string, { line, offset }: Position = START): Generator<Line, void> {
   const fd = openLog(dir);
   try {

@@ -9,7 +9,7 @@ import type { ArchiveRow, NearMiss } from './types.js';
 
 const ISO_DATE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
 
-/** A day alone gets `timeOfDay`, and a time without a zone is UTC, as in the log. NaN for anything else. */
+/** Reads a Date or an ISO date, and else gives NaN. A day alone gets `timeOfDay`, and a time with no zone is UTC. */
 export function parseTime(date: unknown, timeOfDay: string): number {
   if (date instanceof Date) return date.getTime();
   const text = String(date);
@@ -89,7 +89,10 @@ export class Match {
     return this.entries.some((own) => other.find(urlOfEntry(own) as URL));
   }
 
-  /** An entry may hold the very address that the log withholds. Put in its place, it gives the row's key. */
+  /**
+   * An entry may hold the very address that the log withholds. This puts the entry's path in place of the scrubbed part,
+   * and looks whether the result has the key of the row's true URL.
+   */
   private hasTrueUrl({ url, scrubbed: [span], urlKey }: ArchiveRow, origin: string): boolean {
     if (!span) return false;
     const known = url.slice(origin.length, span[0]);

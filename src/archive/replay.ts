@@ -14,7 +14,6 @@ import {
   withoutStale,
 } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
-import { hasContent, hashBody } from '../http/request-body.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import type { Reason } from '../robots/types.js';
 import { EMPTY } from '../support/bytes.js';
@@ -32,6 +31,7 @@ import {
 import { DamagedFile, openContent, readContent, readHeaders } from './kept-files.js';
 import { ArchiveError } from './layout.js';
 import { formatOfLog, TOKENS_SCRUBBED } from './log.js';
+import { hasContent, hashBody } from './request-hash.js';
 import { keyOf, LINK_TARGET } from './scrub.js';
 import type { ArchiveRow } from './types.js';
 import { areAlike, VariantChooser } from './variants.js';
@@ -118,7 +118,7 @@ async function* breakingOff(part: Body, { error }: ArchiveRow): AsyncIterable<Ui
   throw new Error(error ?? 'the archive has only the start of this body');
 }
 
-/** The length stays where the kept body is the very one that the site sent. */
+/** Content-Length stays only where the kept body is the very one that the site sent. */
 function headersFor({ complete, kept, received }: ArchiveRow, headers: HeaderMap): HeaderMap {
   const length =
     complete && kept?.sha256 === received?.sha256 && !headers['content-encoding'] && headers['content-length'];
@@ -210,7 +210,7 @@ export class ArchiveReplay implements Replay {
 
   /** The earliest row that has not been given yet, or else the last one again. */
   private nextInOrder(listings: Listing[], request: GateRequest, catalogue: Catalogue): Listing | undefined {
-    // The caller never saw a 304 that the gate could not use.
+    // A 304 or a 206 that the gate asked for by itself never reached the caller, so it is no answer to a plain request.
     const suits = (listing: Listing): boolean =>
       listing.grade === WHOLE ||
       isConditional(request) ||
@@ -233,7 +233,7 @@ export class ArchiveReplay implements Replay {
       throw new BodyWithheld({ url: wireUrl(request.url), status, signal, detail });
     }
     const kept = await readHeaders(dir, row);
-    // Few read a redirect's body, so it is not missed.
+    // A redirect is replayed even if its body was not kept, since clients only follow its Location.
     if (notKept && (!kept || (row.received && row.kind !== 'redirect'))) {
       throw notInArchive(request, `the page was not kept, since ${WHY_NOT_KEPT[notKept]}`, row);
     }

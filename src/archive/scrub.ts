@@ -1,15 +1,50 @@
 import { createHmac } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { isSecret, Scrubber, WITHHELD } from '../gate/scrub.js';
 import { type HeaderMap, headerNamed } from '../http/message.js';
 import { redactEmails } from '../redact/index.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import type { ArchiveRow, Spared } from './types.js';
 
-// What only an archive has to withhold: the addresses in a run's own settings, and a request's headers.
-// URLs, response headers and robots.txt go through the gate's own scrubber.
+// What only an archive has to withhold: a response's headers, the addresses in a run's own settings, and all of a
+// request's headers. URLs and robots.txt go through the gate's own scrubber.
+
+/** Keeps only a cookie's name. A cookie may have no name, and then the text before any `=` is part of its value. */
+export function withoutCookieValue(setCookie: string): string {
+  const name = /^([^=;]+)=+[^=;]/.exec(setCookie)?.[1];
+  return name === undefined ? WITHHELD : `${name}=${WITHHELD}`;
+}
+
+export class HeaderScrubber {
+  /** A site sends most of its headers again with each page, and to search them anew would cost more than the page. */
+  private readonly cleanValues: LRUCache<string, string>;
+
+  constructor(scrubber: Scrubber) {
+    this.cleanValues = new LRUCache({
+      max: 1000,
+      maxSize: 1024 * 1024,
+      sizeCalculation: (clean, value) => 1 + clean.length + value.length,
+      memoMethod: (value) => scrubber.text(value, 'latin1'),
+    });
+  }
+
+  all(headers: HeaderMap): HeaderMap {
+    const clean: HeaderMap = Object.create(null);
+    for (const [name, value] of Object.entries(headers)) {
+      if (Array.isArray(value)) clean[name] = value.map((item) => this.one(name, item));
+      else if (value !== undefined) clean[name] = this.one(name, String(value));
+    }
+    return clean;
+  }
+
+  one(name: string, value: string): string {
+    if (name === 'set-cookie') return this.cleanValues.memo(withoutCookieValue(value));
+    return isSecret(name, value) && !name.startsWith('access-control-') ? WITHHELD : this.cleanValues.memo(value);
+  }
+}
 
 /**
- * A list of places. The defaults of redaction spare no address, and leave each entry one that can be read again.
+ * Scrubs a list of places. The defaults of redaction spare no address, and leave each entry one that can be read again.
  * The host is not scrubbed, since it could pass for part of an address.
  */
 export function scrubEntries(entries: readonly string[], scrubber: Scrubber = new Scrubber({})): string[] {
@@ -37,7 +72,7 @@ export function describeSpared(salt: string, { keep = [], placeholder, keepIdent
 
 type Spans = ArchiveRow['scrubbed'];
 
-/** Its ends lie at separators, so that they give away no letter of what was withheld. */
+/** The span in which two URLs differ. It is widened to separators, so that it gives away no letter of the original. */
 function differingPart(original: string, shown: string): [number, number] {
   const [before, after] = [original, shown].map((text) => text.split(/(?<=[/?=;])|(?=[/?;])/)) as [string[], string[]];
   const most = Math.min(before.length, after.length);
@@ -61,7 +96,7 @@ export function scrubbedSpans(url: string, shown: string): Spans {
   return spans;
 }
 
-/** Format 1 does not say. Take each segment or value that has a default stand-in, or else all after the origin. */
+/** Format 1 noted no spans. This takes each segment or value with a default stand-in, or else all after the origin. */
 export function guessSpans(shown: string): Spans {
   const pathAt = shown.indexOf('/', 'https://'.length) + 1;
   const spans: Spans = [];
@@ -79,7 +114,7 @@ export function parseSpans(cell: string): Spans {
   return [...cell.matchAll(/(\d+)\.\.(\d+)/g)].map(([, start, end]) => [Number(start), Number(end)]);
 }
 
-// Where a row must tell two things apart without showing either, it has a key, which is a salted hash.
+// A key is a salted hash. It lets a row tell two URLs or two headers apart without showing either.
 
 const KEY_LENGTH = 32;
 /** Enough to tell a URL's few variants apart. */

@@ -2,10 +2,10 @@ import type { ArchiveSteps, Exchange, Step } from '../gate/exchange.js';
 import type { Settings } from '../gate/settings.js';
 import { streamOf } from '../http/body.js';
 import { firstHeader, type HeaderMap, withoutHeaders, withoutStale } from '../http/message.js';
-import { hasContent, watchBody } from '../http/request-body.js';
 import { NoPermit } from '../pacing/limits.js';
 import { Copies, type Copy, isConditional, redactionOfCopy } from './catalogue.js';
 import type { OptOuts } from './opt-outs.js';
+import { hasContent, watchBody } from './request-hash.js';
 import { varyOf } from './scrub.js';
 import type { View } from './view.js';
 

@@ -6,7 +6,10 @@ import { Draft } from './kept-files.js';
 
 // Takes the tokens out of a JSON or form-encoded body on its way into the archive. All else keeps its bytes.
 
-/** The fields that carry a credential in the answers of OAuth (RFC 6749 5.1), OpenID Connect and registries. */
+/**
+ * The fields that carry a credential in the answers of OAuth, OpenID Connect and registries.
+ * https://www.rfc-editor.org/rfc/rfc6749#section-5.1
+ */
 const TOKEN_NAME =
   '(?:(?:registration_?)?access|refresh|id|identity|oauth)_?token(?:_secret)?|client_?secret|device_?code';
 /** What a JSON string holds, up to its closing quote or the end of the text. */

@@ -45,7 +45,7 @@ class Chains {
   private readonly dir: string;
   private readonly problems: Problem[];
   private readonly old: OldLines;
-  /** The lines that look as if a crash had left them, and that some run must answer for. */
+  /** The lines that look as if a crash had left them. Each counts as changed unless a run was killed there. */
   private readonly cutOff: LogEntry[] = [];
   private lastChangedLine = 0;
 
@@ -108,7 +108,7 @@ class Chains {
     }
   }
 
-  /** An edited row has been reported already, and is the reason for the gap that it leaves. */
+  /** Reports a gap in a run's chain, unless an edited row that has been reported already explains it. */
   private breakAt(chain: Chain, problem: Problem): void {
     chain.broken = true;
     if (this.lastChangedLine <= chain.line) this.problems.push(problem);
@@ -128,7 +128,10 @@ class Chains {
 // The hash of a whole archive is that of its salt, its log's lines, its runs' files and its erasures, in that order.
 // All of those only grow, so the hash of any earlier moment can be made again, and a published one can be looked for.
 
-/** How many runs may have written their last row without having closed yet, at one moment. */
+/**
+ * A run closes some time after its last row, and the log does not say when. So the search for a hash tries this many of
+ * the latest runs both as closed and as still open.
+ */
 const MOST_CLOSING = 4;
 
 /** Null stands for a run's file that is missing or changed. */
@@ -145,7 +148,7 @@ function textOfRuns(runs: Runs): string {
     .join('');
 }
 
-/** Takes the hash of the salt and the lines. */
+/** `ofLog` has hashed the salt and the log's lines. */
 function finishHash(ofLog: Hash, runs: Runs, erasures: readonly ErasureFile[]): string {
   const hash = ofLog.copy().update(textOfRuns(runs));
   for (const { check } of erasures) hash.update(`${check}\n`);
@@ -154,12 +157,12 @@ function finishHash(ofLog: Hash, runs: Runs, erasures: readonly ErasureFile[]): 
 
 /** The runs' files as they stood at each line of the log. */
 class RunHistory {
-  /** Those that have begun. One that has written its last row is here as closed. */
+  /** The runs that have begun. One that has written its last row counts as closed. */
   readonly runs = new Map<string, RunFile | null>();
   /** The ids of the last few to end, which may in truth have closed later. */
   closing: string[] = [];
 
-  /** Returns whether anything changed. */
+  /** Takes the next row, by its run and its check. Returns whether that run began or ended with it. */
   add(id: string, check: string, file: RunFile | null): boolean {
     const ends = file?.end?.lastCheck === check;
     if (!ends && this.runs.has(id)) return false;
@@ -177,11 +180,11 @@ class HashSearch {
   private readonly erasures: readonly ErasureFile[];
   private readonly history = new RunHistory();
   private readonly ofLog: Hash;
-  /** Of the lines of format 1 before their upgrade: as `verify` hashed them, and as a plain file. */
+  /** The two hashes that users may have published of a log of format 1: that of `verify`, and the file's own. */
   private readonly ofOldLog: Hash[];
   /** The runs that were killed before their first row. They are in every hash from their start on. */
   private readonly rowless: [string, RunFile][];
-  /** Each way in which the runs may have stood at the current line. */
+  /** The text of the runs' files, in each state that they may have had at the current line. */
   private states: Buffer[] = [Buffer.alloc(0)];
   private rows = 0;
 
@@ -198,8 +201,9 @@ class HashSearch {
   add({ text, cells }: LogEntry, oldText: string | null, file: RunFile | null): void {
     if (this.foundAt !== null) return;
     if (cells) this.rows++;
-    // A line that was cut off lacked its ending until the next writer came. Its run may have had no other row.
+    // A line that was cut off may be its run's only row, so the states are listed anew there too.
     if (!cells || (cells.run && this.history.add(cells.run, cells.row_check, file))) this.states = this.listStates();
+    // Such a line lacked its ending until the next writer came, and a hash may be from that time.
     for (const part of cells ? [] : partsBeforeEnding(text)) {
       this.tryStates(this.ofLog.copy().update(`${part}\n`));
       if (oldText !== null) this.tryOld(`${part}\n`, part);
@@ -229,7 +233,7 @@ class HashSearch {
     for (const state of this.states) this.tryErasures(ofLog.copy().update(state));
   }
 
-  /** With no erasure, and with each that could have been made by then. */
+  /** Tries the hash with no erasure, and then with each further one that could have been made by this row. */
   private tryErasures(hash: Hash): void {
     for (const erasure of [...this.erasures.filter(({ logRows }) => logRows <= this.rows), null]) {
       if (hash.copy().digest('hex') === this.wanted) this.foundAt ??= this.rows;
@@ -262,7 +266,7 @@ export interface Verification {
   rowsAtHash?: number | null;
 }
 
-/** A name as a flat string of half its length, since a large archive has several hundred thousand. */
+/** Halves the memory that a file's name takes, since a large archive has several hundred thousand of them. */
 function packed(name: string): string {
   return name.replace(/[0-9a-f]{64}$/, (hex) => Buffer.from(hex, 'hex').toString('latin1'));
 }
@@ -293,8 +297,8 @@ export interface RowFiles {
 
 /** Checks each file for the first row that names it. */
 class FileChecks {
-  /** Each file that a row names. It counts as erased only if every such row is. */
-  readonly named = new Map<string, 'checked' | 'passed' | 'erased'>();
+  /** Each file that a row names. It is `skipped` if its rows are outside the view, and `erased` if they all are erased. */
+  readonly named = new Map<string, 'checked' | 'skipped' | 'erased'>();
   checked = 0;
   private readonly view: View;
   private readonly problems: Problem[];
@@ -310,10 +314,10 @@ class FileChecks {
   }
 
   /** Notes the files of a row that is erased, or outside the view. */
-  pass(row: ArchiveRow): void {
+  skip(row: ArchiveRow): void {
     for (const name of namesOf(row).map(packed)) {
       if (!this.named.has(name) || this.named.get(name) === 'erased')
-        this.named.set(name, row.erased ? 'erased' : 'passed');
+        this.named.set(name, row.erased ? 'erased' : 'skipped');
     }
   }
 
@@ -392,7 +396,7 @@ async function check(view: View, report: Verification, { hash, onProgress, onRow
     if (row.run && line <= lastLine) history.add(row.run, row.check, chains.runs.get(row.run)?.file ?? null);
     if (row.erased) erasedRows.get(erasures.of(row.check) as ErasureFile)?.add(row.check);
     const isInView = line <= lastLine && view.hasTime(row.time);
-    if (row.erased || !isInView) files.pass(row);
+    if (row.erased || !isInView) files.skip(row);
     if (!isInView) continue;
     const named = row.erased ? { content: null, headers: null } : filesOf(row);
     const content = await files.check(named.content, row, onRow !== undefined);

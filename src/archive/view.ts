@@ -37,11 +37,11 @@ export type LogEntry = SoundEntry | (Line & { cells: null; flaw: 'cut off' | 'ch
 export class View {
   readonly dir: string;
   readonly salt: string;
-  /** All of them, whatever the point in time, so that no view brings back what was erased. */
+  /** Every erasure, even those after this view's point in time, so that no view brings back what was erased. */
   readonly erasures: Erasures;
   /** The latest time of a row. */
   readonly until: number;
-  /** The log ends at the last row of each of these sets of runs. */
+  /** The runs that each `asOf(label)` named. The view ends at the last row of the set that ends first. */
   private readonly lastRuns: readonly ReadonlySet<string>[];
 
   constructor(dir: string, salt: string, until: number = Infinity, lastRuns: readonly ReadonlySet<string>[] = []) {

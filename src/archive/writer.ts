@@ -16,13 +16,13 @@ import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } fr
 import { ArchiveError, asJson, type Shelf } from './layout.js';
 import { ASKED_AS, type RowFields, TOKENS_SCRUBBED } from './log.js';
 import { RunLog, type RunStart } from './runs.js';
-import { formatSpans, keyOf, LINK_TARGET, scrubbedSpans, variantOf } from './scrub.js';
+import { formatSpans, HeaderScrubber, keyOf, LINK_TARGET, scrubbedSpans, variantOf } from './scrub.js';
 import { ScrubbedBody } from './tokens.js';
 import type { View } from './view.js';
 
 // Turns a gate's records into rows and files, with no address or secret in them.
 
-/** In characters. It keeps a row under the log's limit, whatever URL a caller asked for. */
+/** So many characters keep a row under the log's limit, whatever URL a caller asked for. */
 const LONGEST_CELL = 512 * 1024;
 const QUERY = /\?\S*/g;
 
@@ -52,6 +52,7 @@ class RowMaker {
   private readonly dir: string;
   private readonly salt: string;
   private readonly scrubber: Scrubber;
+  private readonly headers: HeaderScrubber;
   private readonly userAgent: string;
   /** The files that have been written for a row that is not in the log yet. */
   private readonly unsettled = new Set<Draft>();
@@ -60,6 +61,7 @@ class RowMaker {
     this.dir = dir;
     this.salt = salt;
     this.scrubber = scrubber;
+    this.headers = new HeaderScrubber(scrubber);
     this.userAgent = scrubber.text(userAgent);
   }
 
@@ -124,7 +126,7 @@ class RowMaker {
       return target ? keyOf(this.salt, wireUrl(target)) : '';
     };
     const links = Array.isArray(headers.link) ? headers.link.join(', ') : (headers.link ?? '');
-    const linksAreScrubbed = this.scrubber.header('link', links) !== links;
+    const linksAreScrubbed = this.headers.one('link', links) !== links;
     return {
       url_key: keyOf(this.salt, url),
       location_key: kind === 'redirect' ? keyOfTarget(firstHeader(headers, 'location') ?? '') : null,
@@ -137,24 +139,23 @@ class RowMaker {
     };
   }
 
-  /** Writes the row's files, and gives the row with the cells that name them. */
+  /** Writes the row's files, and gives the cells that name them. */
   keepFiles(row: RowFields, record: FetchRecord, { headers, body, robots, notKept }: Attachments): RowFields {
-    if (isExempt(record)) return row;
+    if (isExempt(record)) return {};
     const { received, status } = record;
     const scrubbed = record.kept ? (body as ScrubbedBody | undefined) : undefined;
     const kept = scrubbed && this.keep(scrubbed.draft, scrubbed.end() ?? (record.kept as BodyDigest));
     const keepsHeaders = headers && (!notKept || auditNeedsHeaders(status, headers));
-    const json = keepsHeaders && asJson(this.scrubber.headers(headers));
-    return {
-      ...row,
-      ...(scrubbed?.lostTokens && { url_scrubbed: `${row.url_scrubbed} ${TOKENS_SCRUBBED}`.trim() }),
+    const json = keepsHeaders && asJson(this.headers.all(headers));
+    const cells: RowFields = {
+      url_scrubbed: scrubbed?.lostTokens ? `${row.url_scrubbed} ${TOKENS_SCRUBBED}`.trim() : row.url_scrubbed,
       received_bytes: received?.bytes,
       received_sha256: received?.sha256,
       kept_bytes: kept?.bytes,
       kept_sha256: kept?.sha256,
       headers_sha256: json ? this.keepBytes('headers', Buffer.from(json))?.sha256 : null,
-      ...(robots && this.keepRobots(robots, received?.sha256)),
     };
+    return Object.assign(cells, robots && this.keepRobots(robots, received?.sha256));
   }
 
   /** Call it once the row is in the log. */
@@ -266,7 +267,7 @@ export class Writer implements ArchiveWriter {
 
   private keepFiles(row: RowFields, record: FetchRecord, attachments: Attachments): RowFields {
     try {
-      return this.maker.keepFiles(row, record, attachments);
+      return Object.assign({}, row, this.maker.keepFiles(row, record, attachments));
     } catch (error) {
       if (isOutOfDescriptors(error)) throw error;
       this.fail(error);

@@ -19,7 +19,7 @@ interface Place {
   coversSubdomains: boolean;
   /** As `URL` gives it, so the default ports of both schemes are one. Null for any port. */
   port: string | null;
-  /** With its query. `*` and a final `$` are wildcards, as in robots.txt (RFC 9309 2.2.3). */
+  /** With its query. `*` and a final `$` are as in robots.txt (https://www.rfc-editor.org/rfc/rfc9309#section-2.2.3). */
   path: string;
 }
 

@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache';
-import type { HeaderMap } from '../http/message.js';
 import { prepareRedaction, type Redactor } from '../redact/redactor.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import {
@@ -13,14 +12,14 @@ import {
 } from '../robots/parse.js';
 import { copyOf } from '../support/text.js';
 
-// Takes secrets and addresses out of what the gate itself prints or stores: URLs, headers, messages and robots.txt.
+// Takes secrets and addresses out of what the gate itself prints or stores: URLs, messages and robots.txt.
 
 /** Stands in for a credential or a cookie's value. */
 export const WITHHELD = 'withheld';
 
-/** As whole words of a name, so that `keyword` and `author` stay. */
+/** These mark a secret only as whole words of a name, so that `keyword` and `author` stay. */
 const SECRET_WORD = /(?:^| )(?:sig|pass|pw|pwd|auth|oauth|sid|jwt|otp|pin|hmac|bearer|ticket|cookie2?)(?: |$)/;
-/** Anywhere in a name, with its separators taken out. */
+/** These mark a secret anywhere in a name, once its separators are taken out. */
 const SECRET_PART = new RegExp(
   [
     'token|secret|credential|signature|assertion|csrf|xsrf|pass(?:w|phrase|code)',
@@ -30,10 +29,10 @@ const SECRET_PART = new RegExp(
   ].join('|'),
 );
 
-/** Services put any word before `key` (`wskey`, `rlkey`, `userkey`), so all go but these. */
+/** Services put any word before `key` (`wskey`, `rlkey`, `userkey`), so any such name is a secret unless `PLAIN_KEY` has it. */
 const KEY = /key(?: |$)/;
 const PLAIN_KEY = /(?:^| )(?:mon|don|tur|hoc|joc|whis|lac|mic|hot|(?:sort|partition|row|foreign) ?)key(?= |$)/g;
-/** A place in a list, which opens nothing. */
+/** A paging token only marks a place in a list, and grants no access. */
 const PAGING_TOKEN =
   /(?:^| )(?:(?:next|prev|previous) ?)?(?:page|paging|pagination|continuation|resumption|cursor|next|skip) ?token(?= |$)/g;
 /** A country, a language, a currency or a class of goods. An OAuth code is long, and a one-time code has digits. */
@@ -78,7 +77,7 @@ function withoutSecretValues(text: string): string {
   let kept = '';
   let from = 0;
   for (const { 0: found, 1: name = '', index } of text.matchAll(PARAMETER_NAME)) {
-    // With no value, a name is judged at its strictest.
+    // With an empty value, every name that may hold a secret counts as one.
     if (index < from || !isSecret(name, '')) continue;
     const valueAt = index + found.length;
     SECRET_VALUE.lastIndex = valueAt;
@@ -103,31 +102,18 @@ export function withoutCredentials(text: string, depth = 0): string {
   return depth < DEEPEST_ESCAPE ? clean.replace(ESCAPED_VALUE, (value) => withinEscapes(value, depth)) : clean;
 }
 
-/** Only the name is kept. A cookie may have none, and then what looks like a name is its value. */
-export function withoutCookieValue(setCookie: string): string {
-  const name = /^([^=;]+)=+[^=;]/.exec(setCookie)?.[1];
-  return name === undefined ? WITHHELD : `${name}=${WITHHELD}`;
-}
-
 /** Control characters would make the redactor take text for a binary file, so it sees the runs between them. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are the point
 const TEXT_RUN = /[^\x00-\x08\x0a-\x1f\x7f]{5,}/g;
 
-/** A string's characters are Unicode, or else one for each byte. */
+/** How a string stands for bytes. Node gives a header's value as `latin1`, with one character for each byte. */
 type TextForm = 'utf8' | 'latin1';
 
-/** Makes what is not a body fit to keep. It works even where the caller has turned redaction off. */
+/** Scrubs any text that is not a body. It works even where the caller has turned redaction off. */
 export class Scrubber {
   /** How many addresses it has withheld so far. */
   withheld = 0;
   private readonly createRedactor: (contentType: string | undefined) => Redactor;
-  /** A site sends most of its headers again with each page, and to search them anew would cost more than the page. */
-  private readonly cleanHeaders = new LRUCache<string, string>({
-    max: 1000,
-    maxSize: 1024 * 1024,
-    sizeCalculation: (clean, value) => 1 + clean.length + value.length,
-    memoMethod: (value) => this.text(value, 'latin1'),
-  });
 
   constructor(options: RedactOptions) {
     this.createRedactor = prepareRedaction(options);
@@ -143,20 +129,6 @@ export class Scrubber {
     return text.replace(TEXT_RUN, (run) => this.withoutAddresses(run, form));
   }
 
-  headers(headers: HeaderMap): HeaderMap {
-    const clean: HeaderMap = Object.create(null);
-    for (const [name, value] of Object.entries(headers)) {
-      if (Array.isArray(value)) clean[name] = value.map((item) => this.header(name, item));
-      else if (value !== undefined) clean[name] = this.header(name, String(value));
-    }
-    return clean;
-  }
-
-  header(name: string, value: string): string {
-    if (name === 'set-cookie') return this.cleanHeaders.memo(withoutCookieValue(value));
-    return isSecret(name, value) && !name.startsWith('access-control-') ? WITHHELD : this.cleanHeaders.memo(value);
-  }
-
   private withoutAddresses(run: string, form: TextForm): string {
     const redactor = this.createRedactor('text/plain');
     // The space keeps the text from starting like a file's signature or a byte order mark.
@@ -167,7 +139,10 @@ export class Scrubber {
   }
 }
 
-/** A quoted rule, whose `?sid=*` is no secret, or the punctuation after a URL, which is no part of its last value. */
+/**
+ * The parts of a message that are not searched for secrets: a quoted rule of robots.txt, where `?sid=*` is a pattern,
+ * and the punctuation after a URL, which would else be withheld with the URL's last value.
+ */
 const NOT_SECRET = /("(?:dis)?allow: [^"]*"|(?=[:;,]\s)(?<==\S{0,2000})[:;,])/i;
 
 let forMessages: Scrubber | undefined;

@@ -1,39 +1,9 @@
-import { createHash, type Hash } from 'node:crypto';
-import { PassThrough, Stream } from 'node:stream';
-import { type GateRequest, headerNamed } from './message.js';
+import { Stream } from 'node:stream';
 
-// Reads a request's body in any form that a client may give it. An archive keeps only its hash, which tells one POST to
-// a URL from another.
+// Reads a request's body in any form that a client may give it.
 
-type Chunk = string | Uint8Array;
+export type Chunk = string | Uint8Array;
 type BodyChunks = Iterable<Chunk> | AsyncIterable<Chunk>;
-
-/** Leaves out a multipart boundary, which clients choose at random. */
-class BodyHash {
-  private readonly hash: Hash = createHash('sha256');
-  private readonly boundary: string | undefined;
-  /** The end of the last chunk, in which a boundary may have begun. */
-  private held = '';
-
-  constructor({ headers, body }: GateRequest) {
-    // axios sets the header for the form-data package later than the gate sees it.
-    this.boundary =
-      (body as { getBoundary?(): string } | null)?.getBoundary?.() ??
-      /\bboundary="?([^";\s]+)/i.exec(String(headerNamed(headers, 'content-type')))?.[1];
-  }
-
-  update(chunk: Chunk): void {
-    if (!this.boundary) return void this.hash.update(chunk);
-    const parts = (this.held + Buffer.from(chunk).toString('latin1')).split(this.boundary);
-    const last = parts.pop() as string;
-    this.held = last.slice(-this.boundary.length);
-    this.hash.update(parts.join('') + last.slice(0, last.length - this.held.length), 'latin1');
-  }
-
-  end(): string {
-    return this.hash.update(this.held, 'latin1').digest('hex');
-  }
-}
 
 const tagOf = (value: unknown): unknown => (value as { [Symbol.toStringTag]?: unknown })[Symbol.toStringTag];
 
@@ -45,7 +15,7 @@ async function* fieldsOf(form: FormData): AsyncIterable<Chunk> {
 }
 
 /** The chunks of a body that can be read twice, or null. It goes by tags, as `instanceof` would miss undici's classes. */
-function contentOf(body: unknown): BodyChunks | null {
+export function contentOf(body: unknown): BodyChunks | null {
   if (body === undefined || body === null) return [];
   if (typeof body === 'string') return [body];
   if (body instanceof ArrayBuffer) return [new Uint8Array(body)];
@@ -54,24 +24,8 @@ function contentOf(body: unknown): BodyChunks | null {
   return tagOf(body) === 'FormData' && !(body instanceof Stream) ? fieldsOf(body as FormData) : null;
 }
 
-function isChunks(body: unknown): body is BodyChunks {
+export function isChunks(body: unknown): body is BodyChunks {
   return Symbol.asyncIterator in Object(body) || Symbol.iterator in Object(body);
-}
-
-/** False for a plain GET or HEAD, which its URL alone tells from others. */
-export function hasContent({ method, body }: GateRequest): boolean {
-  return (method !== 'GET' && method !== 'HEAD') || Boolean(body);
-}
-
-/** Reads the body to its end. Null for a form of body that only some custom transport knows. */
-export async function hashBody(request: GateRequest): Promise<string | null> {
-  const { body } = request;
-  // Streams of the old kind, such as those of the form-data package, can only be piped.
-  const chunks = contentOf(body) ?? (body instanceof Stream && !isChunks(body) ? body.pipe(new PassThrough()) : body);
-  if (!isChunks(chunks)) return null;
-  const hash = new BodyHash(request);
-  for await (const chunk of chunks) hash.update(chunk);
-  return hash.end();
 }
 
 /**
@@ -100,14 +54,4 @@ export async function tapBody(
     })();
   }
   return body;
-}
-
-/** The body to send, which is hashed as it leaves. */
-export function watchBody(request: GateRequest, onEnd: (sha256: string) => void): Promise<unknown> {
-  const hash = new BodyHash(request);
-  return tapBody(
-    request.body,
-    (chunk) => hash.update(chunk),
-    () => onEnd(hash.end()),
-  );
 }

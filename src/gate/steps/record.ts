@@ -24,7 +24,7 @@ function redactionOf({ redacts, trace }: Exchange): FetchRecord['redaction'] {
   return redactorOf(trace) ? 'scanned' : 'not-scanned';
 }
 
-/** A request that got no page has what the site's files say. */
+/** Whether a copy may be kept. If no page came to say so, the site's files decide alone. */
 function keepOf({ gate, trace }: Exchange): Keep | undefined {
   return gate.settings.keepBodies === 'never'
     ? { allowed: false, signal: null }
@@ -65,7 +65,8 @@ class PendingRecord implements UnwrittenRecord {
       finish();
       return null;
     }
-    // A whole body that lost no address is the one that `hashResponse` has hashed. A stream may be cut between the two.
+    // An unredacted body that is all at hand has been hashed by `hashResponse`. A stream is hashed again, since it
+    // may be cancelled with some of its bytes between the two steps.
     const isAsReceived = response.body instanceof Uint8Array && !redactorOf(exchange.trace);
     const digest = isAsReceived ? null : new Digest();
     this.kept = digest ?? exchange.trace.received;
@@ -94,7 +95,7 @@ class PendingRecord implements UnwrittenRecord {
     return body.on('error', stop);
   }
 
-  /** Ends it as incomplete. A caller that wanted no more of the body is no failure. */
+  /** Writes the record as incomplete. It notes no error if the caller only cancelled the body. */
   stop(error?: unknown): void {
     const cancelled =
       error === undefined || (this.exchange.trace.answer && (error as Error | null)?.name === 'AbortError');

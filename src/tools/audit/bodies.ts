@@ -147,7 +147,7 @@ function reservationIn(statements: Statement[], purposes: readonly Purpose[], ru
   return null;
 }
 
-/** An honest run of an earlier release must not fail, but its owner should learn what that release missed. */
+/** An earlier release knew fewer signals, so its runs get an open question in place of a failure. */
 function breach(kind: Objection['kind'], message: string, run: ArchiveRun): Objection {
   if (!isEarly(run)) return { kind, message };
   return { kind: 'cannot-tell', message: `${message}, which release ${run.version} may not have known how to read` };

@@ -166,7 +166,7 @@ export class Findings {
     this.add({ kind: objection.kind, url: null, time: null, line, run: null, message: objection.message });
   }
 
-  /** In the order of the log. Of a row that is not chosen, only a change is told, since that may hide any other. */
+  /** In the order of the log. A row outside `run` or `match` is reported only if it was changed, and without its URL. */
   list(view: View, isChosen: (row: ArchiveRow) => boolean): Finding[] {
     const lines = [...this.byLine.keys()].sort((a, b) => (a ?? Infinity) - (b ?? Infinity));
     for (const row of rowsAt(view, lines)) {

@@ -21,10 +21,10 @@ import type { Collector } from './visits.js';
 
 // Judges a logged request by the robots.txt that was in force, even if part of its URL was scrubbed.
 
-/** No pattern holds it, so only a star can match it, and a star would match whatever stood there. */
+/** Stands for a scrubbed part. Only a `*` can match it, and a `*` would match whatever text stood there. */
 const UNKNOWN = '\0';
 
-/** Blurs what servers take for the same URL, as the gate's second reading does. */
+/** Decodes `%2F` and `%3F` too. Some servers do, so the gate also judges a URL in this spelling. */
 function looseSpelling(text: string): string {
   return oneSpelling(text).replace(/%[23]F/g, decodeURIComponent);
 }
@@ -126,7 +126,7 @@ export function objectionTo(row: Requested, url: URL, bindings: readonly Binding
   return { kind: 'cannot-tell', message };
 }
 
-/** RFC 9309 2.4. */
+/** A robots.txt may be cached for a day (https://www.rfc-editor.org/rfc/rfc9309#section-2.4). */
 const LONGEST_TTL_MS = 24 * 60 * 60 * 1000;
 /** A request is judged, and may then wait this long for its connection. */
 export const CONNECT_MS = 60_000;
@@ -193,7 +193,7 @@ export class KeptRobots {
     const sentAt = Date.parse(row.time);
     const citedAt = Date.parse(row.robots?.fetchedAt ?? '');
     const copies = this.copies.get(origin) ?? [];
-    // A row may name a file that was replaced while it connected, but no older one.
+    // The file that the row cites counts, unless its gate had read a newer one well before it sent the request.
     const copy = copies.findLast(({ collector: reader, fetchedAt, sha256 }) => {
       if (reader !== collector) return false;
       if (fetchedAt === citedAt) return sha256 === row.robots?.sha256;
@@ -208,7 +208,7 @@ export class KeptRobots {
     return copies.findLast((other) => isSitesOwn(other) && isFresh(other)) ?? copy;
   }
 
-  /** The copy as it binds a collector, or else why it cannot be read. Like files and identities share the result. */
+  /** The copy as it binds a collector, or else why it cannot be read. Equal files and identities share one parse. */
   async read(origin: string, copy: RobotsCopy, collector: Collector): Promise<Binding[] | string> {
     const names = collector.identities.map(({ tokens, forbidding }) => `${tokens}/${forbidding}`).join(';');
     const key = `${names} ${copy.sha256} ${copy.file?.sha256} ${copy.problem}`;

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { isRecord } from './expect.js';
+import { isRecord } from '../support/expect.js';
 
 /** Reads a small file of our own that holds a JSON object. Undefined if it is missing, and null if it is damaged. */
 export function readJson<T>(path: string): Partial<T> | null | undefined {
