@@ -1,7 +1,6 @@
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { scrubText } from '../gate/scrub.js';
-import { readJson } from '../stores/json-file.js';
 import { aBoolean, checkFields, expecting, someText } from '../support/expect.js';
 import { namesOf } from './kept-files.js';
 import {
@@ -14,6 +13,7 @@ import {
   namesIn,
   nullIfAbsent,
   raiseFormat,
+  readJson,
   SHELVES,
 } from './layout.js';
 import { removeLeftovers } from './leftovers.js';
@@ -66,7 +66,7 @@ export class Erasures {
   refresh(): this {
     while (!this.damaged && existsSync(join(this.dir, nameOf(this.files.length)))) {
       const name = nameOf(this.files.length);
-      const file = (readJson<ErasureFile>(join(this.dir, name)) ?? {}) as ErasureFile;
+      const file = (readJson<ErasureFile>(this.dir, name) ?? {}) as ErasureFile;
       if (file.check !== checkOf(file) || file.previous !== this.lastCheck || !Array.isArray(file.rows)) {
         this.damaged = { file: name, problem: 'changed' };
       } else {

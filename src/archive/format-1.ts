@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { readJson } from '../stores/json-file.js';
-import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat } from './layout.js';
+import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat, readJson } from './layout.js';
 import {
   type Cells,
   endingFor,
@@ -87,7 +86,7 @@ export function upgradeIfOld(dir: string): void {
     rmSync(join(dir, own), { force: true });
     throw error;
   }
-  const chosen = basename(String(readJson<Upgrade>(join(dir, UPGRADE))?.from));
+  const chosen = basename(String(readJson<Upgrade>(dir, UPGRADE)?.from));
   if (chosen !== own) rmSync(join(dir, own));
   try {
     renameSync(join(dir, chosen), join(dir, LOG));
@@ -106,7 +105,7 @@ export class OldLines {
 
   constructor(dir: string) {
     this.isUpgraded = formatOfLog(dir) !== 1;
-    this.upgrade = this.isUpgraded ? readJson<Upgrade>(join(dir, UPGRADE)) : undefined;
+    this.upgrade = this.isUpgraded ? readJson<Upgrade>(dir, UPGRADE) : undefined;
   }
 
   /** Takes each line of the log in turn. It gives the line as format 1 had it, or null for a later one. */

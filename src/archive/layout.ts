@@ -9,6 +9,7 @@ import {
   mkdirSync,
   openSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   statSync,
@@ -17,8 +18,7 @@ import {
 import { open, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
-import { readJson } from '../stores/json-file.js';
-import { describeError, printable } from '../support/text.js';
+import { describeError, jsonOrNull, printable } from '../support/text.js';
 
 // An archive's folder: what lies where, and how a file is written so that a crash leaves all of it or none.
 
@@ -64,7 +64,7 @@ export function nullIfAbsent(error: unknown): null {
 }
 
 export function findManifest(dir: string): Manifest | null {
-  const manifest = readJson<Manifest>(join(dir, MANIFEST));
+  const manifest = readJson<Manifest>(dir, MANIFEST);
   if (manifest === undefined) return null;
   const { format, salt } = manifest ?? {};
   if (Number(format) > FORMAT) {
@@ -202,5 +202,15 @@ export function createOnce(dir: string, name: string, content: string): boolean 
     return false;
   } finally {
     rmSync(draft, { force: true });
+  }
+}
+
+/** Reads one of the archive's small files. Undefined if it is missing, and null if it is not JSON. */
+export function readJson<T>(dir: string, name: string): Partial<T> | null | undefined {
+  try {
+    // `trim` drops the byte order mark that an editor may have added.
+    return jsonOrNull(readFileSync(join(dir, name), 'utf8').trim()) as Partial<T> | null;
+  } catch (error) {
+    return nullIfAbsent(error) ?? undefined;
   }
 }

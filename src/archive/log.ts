@@ -5,7 +5,7 @@ import type { NotKept } from '../gate/archive.js';
 import type { RobotsSource } from '../gate/types.js';
 import type { BodyDigest } from '../http/body.js';
 import type { Reason, Rule } from '../robots/types.js';
-import { printable } from '../support/text.js';
+import { jsonOrNull, printable } from '../support/text.js';
 import { codeOf, LOG } from './layout.js';
 import { parseSpans } from './scrub.js';
 import type { ArchiveRow } from './types.js';
@@ -137,15 +137,6 @@ export function formatOfHeader(line: string): 1 | 2 | null {
 
 const NO_CELLS = Object.fromEntries(COLUMNS.map((column) => [column, ''])) as Cells;
 
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /** Null for a line that is not a row as it was written. */
 export function parseRow(line: string): Cells | null {
   const cells = cellsOf(line);
@@ -155,7 +146,7 @@ export function parseRow(line: string): Cells | null {
   cells.forEach((cell, index) => {
     if (cell !== '') named[COLUMNS[index] as Column] = cell.includes("'") ? cell.replace(ADDED_APOSTROPHE, '') : cell;
   });
-  return named.signal === '' || isJson(named.signal) ? named : null;
+  return named.signal === '' || jsonOrNull(named.signal) !== null ? named : null;
 }
 
 /** What to append to a last line that lacks its ending, so that any CSV reader can go on past it. */

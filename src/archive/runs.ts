@@ -6,11 +6,10 @@ import { Scrubber, withoutCredentials } from '../gate/scrub.js';
 import type { Settings } from '../gate/settings.js';
 import type { RunFacts } from '../gate/stores.js';
 import { VERSION } from '../identity/identity.js';
-import { readJson } from '../stores/json-file.js';
 import { yieldToLoop } from '../support/async.js';
 import { upgradeIfOld } from './format-1.js';
 import { namesOf } from './kept-files.js';
-import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, replaceFile, SHELVES } from './layout.js';
+import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, readJson, replaceFile, SHELVES } from './layout.js';
 import { appendLine, formatRow, linesOf, parseRow, type RowFields, rowOf, shortHash } from './log.js';
 import { describeSpared, redactionKey, scrubEntries } from './scrub.js';
 import type { ArchiveRun } from './types.js';
@@ -106,7 +105,7 @@ export function nameOfRun(id: string): string {
 }
 
 export function readRun(dir: string, id: string): RunFile | 'missing' | 'changed' {
-  const file = RUN_ID.test(id) ? readJson<RunFile>(join(dir, nameOfRun(id))) : undefined;
+  const file = RUN_ID.test(id) ? readJson<RunFile>(dir, nameOfRun(id)) : undefined;
   if (file === undefined) return 'missing';
   return file && idOf(file) === id && checkOf(file) === file.check ? (file as RunFile) : 'changed';
 }
