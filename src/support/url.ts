@@ -4,14 +4,6 @@ export function isHttp(url: URL): boolean {
   return url.protocol === 'https:' || url.protocol === 'http:';
 }
 
-export function tryUrl(input: string, base?: string | URL): URL | null {
-  try {
-    return new URL(input, base);
-  } catch {
-    return null;
-  }
-}
-
 /** Always a new `URL`, so that a later change to the caller's cannot reach us. */
 export function parseHttpUrl(input: unknown, name = 'URL'): URL {
   const text = input instanceof URL ? input.href : input;
