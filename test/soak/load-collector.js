@@ -1,5 +1,6 @@
 // The program that the load gates. It follows links and redirects, and checks all that it is given.
-import { holdsAddress, textOf, WEIGHTS } from './load-plan.js';
+import { FORMATS, textOf } from './load-documents.js';
+import { holdsAddress, WEIGHTS } from './load-plan.js';
 
 const CALLERS_PER_SITE = 2;
 const KINDS = Object.entries(WEIGHTS).flatMap(([kind, weight]) => Array(weight).fill(kind));
@@ -20,7 +21,7 @@ export function createCollector(get, origins) {
       const text = answer ? textOf(answer.body) : '';
       if (holdsAddress(text)) tally.leaked++;
       if (answer?.status === 200 && !text.includes('The tide turns.')) tally.damaged++;
-      if (answer?.status === 200 && /\/(?:docx|pdf|gz)\//.test(url)) tally.documents++;
+      if (answer?.status === 200 && url.split('/').at(-2) in FORMATS) tally.documents++;
       tally[answer ? 'read' : 'refused']++;
       return /href="([^"]+)"/.exec(text)?.[1];
     } catch (error) {

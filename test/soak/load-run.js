@@ -14,8 +14,9 @@ import { Agent } from 'undici';
 import { startChildServer } from '../support/child-server.js';
 import { TLS } from '../support/tls.js';
 import { createCollector } from './load-collector.js';
-import { denyList, holdsAddress, textOf } from './load-plan.js';
-import { CLI, scratchFolder } from './processes.js';
+import { textOf } from './load-documents.js';
+import { denyList, holdsAddress, OPTED_OUT } from './load-plan.js';
+import { CLI, scratchFolder, startCommand } from './processes.js';
 import { megabytesInUse, report, reportFlat } from './report.js';
 
 const AGENT = 'SoakBot/1.0';
@@ -51,7 +52,11 @@ function underRun(flags, prefix) {
   const command = [...prefix, process.execPath, pathOf('load-command.js'), ...origins];
   const run = fork(CLI, ['run', ...gateFlags, ...flags, '--', ...command], {
     execArgv: ['--expose-gc', '--import', pathOf('memory-probe.js')],
-    env: { PATH: process.env.PATH, NODE_EXTRA_CA_CERTS: pathOf('../../fixtures/tls/cert.pem') },
+    env: {
+      PATH: process.env.PATH,
+      PYTHON: process.env.PYTHON,
+      NODE_EXTRA_CA_CERTS: pathOf('../../fixtures/tls/cert.pem'),
+    },
     silent: true,
   });
   const ended = Promise.all([text(run.stderr), once(run, 'close')]);
@@ -104,6 +109,10 @@ const client = await CLIENTS[name]();
 const start = performance.now();
 await client.collectUntil(Math.floor(calls / 5));
 const early = await client.megabytesInUse();
+const places = origins.flatMap((origin) => ['--match', `${origin}/${OPTED_OUT.kind}/`]);
+const erasing = startCommand(['erase', dir, ...places, '--reason', 'The owners asked']).result;
+const [erased] = await Promise.all([erasing, client.collectUntil(Math.floor(calls / 2))]);
+const optedOutByThen = (await servers.report()).optedOut;
 const tally = await client.collectUntil(calls);
 const late = await client.megabytesInUse();
 const seconds = (performance.now() - start) / 1000;
@@ -130,6 +139,11 @@ report(
   seen.duringPause,
   seen.pauses > 0 && !seen.duringPause,
 );
+zero(`requests over a limit, with ${seen.bucketsSpent} buckets spent`, seen.overLimit);
+some('other requests while a bucket was spent', seen.besideSpentBucket);
+report('erase in mid-run', `exit ${erased.code} ${erased.stderr}`, erased.code === 0);
+some('requests to those places until then', optedOutByThen);
+zero('requests to them later', seen.optedOut - optedOutByThen);
 zero('returns to a challenge', seen.returnsToWall);
 report(
   `links with an address that led to their page, of ${seen.linksGiven}`,
@@ -149,9 +163,11 @@ reportFlat('memory after a fifth, and at the end', early, late);
 
 const paths = readdirSync(dir, { recursive: true }).map((path) => join(dir, path));
 const files = paths.filter((path) => statSync(path).isFile());
+const filesWith = (holds) => files.filter((path) => holds(textOf(readFileSync(path)))).length;
+zero(`files with an address, of the archive's ${files.length}`, filesWith(holdsAddress));
 zero(
-  `files with an address, of the archive's ${files.length}`,
-  files.filter((path) => holdsAddress(textOf(readFileSync(path)))).length,
+  'files with a page that was erased',
+  filesWith((text) => text.includes(OPTED_OUT.text)),
 );
 const { requests, findings } = await auditArchive(await openArchive(dir));
 report(

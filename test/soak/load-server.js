@@ -3,11 +3,11 @@ import assert from 'node:assert';
 import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { gzipSync } from 'node:zlib';
-import { zipSync } from 'fflate';
 import { serveParent } from '../support/child-server.js';
 import { TLS } from '../support/tls.js';
 import { gapJudge } from './arrival-clock.js';
-import { holdsAddress, SITES, textOf } from './load-plan.js';
+import { FORMATS, textOf } from './load-documents.js';
+import { holdsAddress, OPTED_OUT, SITES } from './load-plan.js';
 
 const GAP_MS = 50;
 const PAUSE_S = 3;
@@ -22,31 +22,9 @@ const SENTENCE = 'The tide turns. Write to wren@example.org';
 /** How many different addresses the links hold. */
 const LISTS = 5000;
 
-function pdfOf(text) {
-  const content = `BT /F1 12 Tf 20 100 Td (${text}) Tj ET`;
-  const objects = [
-    '<< /Type /Catalog /Pages 2 0 R >>',
-    '<< /Type /Pages /Kids [3 0 R] /Count 1 >>',
-    '<< /Type /Page /Parent 2 0 R /MediaBox [0 0 400 200] /Contents 4 0 R /Resources << /Font << /F1 5 0 R >> >> >>',
-    `<< /Length ${content.length} >>\nstream\n${content}\nendstream`,
-    '<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>',
-  ];
-  let [file, table] = ['%PDF-1.4\n', 'xref\n0 6\n0000000000 65535 f \n'];
-  for (const [index, object] of objects.entries()) {
-    table += `${String(file.length).padStart(10, '0')} 00000 n \n`;
-    file += `${index + 1} 0 obj\n${object}\nendobj\n`;
-  }
-  return Buffer.from(`${file}${table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n${file.length}\n%%EOF\n`);
-}
-
-const WORD_XML = `<w:document xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><w:body><w:p><w:r><w:t>${SENTENCE}</w:t></w:r></w:p></w:body></w:document>`;
-const DOCUMENTS = {
-  pdf: ['application/pdf', pdfOf(SENTENCE)],
-  docx: ['application/octet-stream', zipSync({ 'word/document.xml': Buffer.from(WORD_XML) })],
-  gz: ['application/gzip', gzipSync(SENTENCE)],
-};
+const DOCUMENTS = Object.fromEntries(Object.entries(FORMATS).map(([kind, { write }]) => [kind, write(SENTENCE)]));
 // This shows that the search for addresses would find one in each kind of file.
-for (const [type, file] of Object.values(DOCUMENTS)) assert(holdsAddress(textOf(file)), type);
+for (const [kind, file] of Object.entries(DOCUMENTS)) assert(holdsAddress(textOf(file)), kind);
 
 /** The ways in which a site asks for a pause, each as a status and headers. */
 const PAUSES = {
@@ -55,8 +33,18 @@ const PAUSES = {
     200,
     { 'x-ratelimit-remaining': 0, 'x-ratelimit-reset': Math.ceil(Date.now() / 1000) + PAUSE_S },
   ],
-  'spent-ietf': () => [200, { ratelimit: `"default";r=0;t=${PAUSE_S}` }],
 };
+
+/** Searches draw on a bucket of their own. Sites name it as GitHub does, or as the IETF's draft does. */
+const BUCKET = { requests: 2, ms: 5000 };
+const BUCKET_HEADERS = [
+  (left, ms) => ({
+    'x-ratelimit-resource': 'search',
+    'x-ratelimit-remaining': left,
+    'x-ratelimit-reset': Math.ceil((Date.now() + ms) / 1000),
+  }),
+  (left, ms) => ({ ratelimit: `"search";r=${left};t=${Math.ceil(ms / 1000)}` }),
+];
 
 const seen = {
   requests: 0,
@@ -68,6 +56,10 @@ const seen = {
   readLate: 0,
   pauses: 0,
   duringPause: 0,
+  bucketsSpent: 0,
+  overLimit: 0,
+  besideSpentBucket: 0,
+  optedOut: 0,
   returnsToWall: 0,
   linksGiven: 0,
   linksFollowed: 0,
@@ -80,6 +72,14 @@ function createSite(index) {
   const judgeGap = index === SITES - 1 ? gapJudge(GAP_MS * 20, control) : gapJudge(GAP_MS, seen);
   const challenged = new Set();
   let pausedAt = -Infinity;
+  let bucket = { left: 0, endsAt: -Infinity };
+
+  function search(response, now) {
+    if (now >= bucket.endsAt) bucket = { left: BUCKET.requests, endsAt: now + BUCKET.ms };
+    if (bucket.left === 0) seen.overLimit++;
+    else if (--bucket.left === 0) seen.bucketsSpent++;
+    response.writeHead(200, { ...GZIP, ...BUCKET_HEADERS[index % 2](bucket.left, bucket.endsAt - now) }).end(PAGE);
+  }
 
   function respond({ url, headers, httpVersion }, response) {
     const [kind, number] = [url.split('/')[1], url.split('/').at(-1)];
@@ -96,6 +96,12 @@ function createSite(index) {
     const { earliest, latest } = judgeGap();
     if (earliest > pausedAt + IN_FLIGHT_MS && latest < pausedAt + PAUSE_S * 1000) seen.duringPause++;
 
+    if (kind === 'search') return search(response, latest);
+    if (bucket.left === 0 && latest < bucket.endsAt) seen.besideSpentBucket++;
+    if (kind === OPTED_OUT.kind) {
+      seen.optedOut++;
+      return response.end(`The tide turns. ${OPTED_OUT.text}`);
+    }
     if (kind === 'moved') return response.writeHead(302, { location: url.slice('/moved'.length) }).end();
     if (kind === 'overloaded') return response.writeHead(429).end();
     if (kind in PAUSES) {
@@ -105,7 +111,7 @@ function createSite(index) {
       return response.writeHead(status, { ...GZIP, ...limits }).end(PAGE);
     }
     if (kind in DOCUMENTS)
-      return response.writeHead(200, { 'content-type': DOCUMENTS[kind][0] }).end(DOCUMENTS[kind][1]);
+      return response.writeHead(200, { 'content-type': 'application/octet-stream' }).end(DOCUMENTS[kind]);
     if (kind === 'index') {
       seen.linksGiven++;
       const link = `/list/dev${number % LISTS}@example.org/${number}`;
