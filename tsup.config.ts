@@ -24,7 +24,7 @@ const entry = {
 const scripts = {
   preload: 'src/proxy/preload.ts',
   isolated: 'src/proxy/isolated.ts',
-  'pdf-worker': 'src/redact/documents/pdf-worker.ts',
+  'pdf-worker': 'src/redact/formats/pdf/worker.ts',
 };
 
 /** Left to find the declarations itself, tsup would run the compiler anew for each folder, which takes a minute. */

@@ -20,7 +20,7 @@ const ROWS = [
 ];
 const PURE = [...ROWS.slice(0, 4).flat(), 'tools/lint'];
 const COMPUTES_ONLY =
-  /^(?:node:(?:buffer|crypto|module|stream|string_decoder|timers|url|util|zlib|path)|html-encoding-sniffer|htmlparser2|structured-headers|whatwg-encoding|pako|tlds|lru-cache|iconv-lite|entities|fflate|modern-tar)\b/;
+  /^(?:node:(?:buffer|crypto|module|stream|string_decoder|timers|url|util|zlib|path)|html-encoding-sniffer|htmlparser2|structured-headers|whatwg-encoding|pako|tlds|lru-cache|iconv-lite|entities|hyparquet|lz4js|seek-bzip|xz-decompress|@hpcc-js\/wasm-zstd|@uwdata\/flechette)\b/;
 
 const source = new URL('../src/', import.meta.url);
 const folderOf = (path) => path.split(/[/.]/)[0];
@@ -52,7 +52,7 @@ test('the pure folders import nothing that does I/O', () => {
   const outside = imports.filter(
     ({ file, fileName }) =>
       PURE.some((folder) => file.startsWith(`${folder}/`)) &&
-      !/\/pdf(?:-worker)?\.ts$/.test(file) &&
+      !/\/pdf\/(?:pdfium|worker|page)\.ts$/.test(file) &&
       !fileName.startsWith('.'),
   );
   expect(outside.filter(({ fileName }) => !COMPUTES_ONLY.test(fileName))).toEqual([]);

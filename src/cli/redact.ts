@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { type Command, Option } from 'commander';
 import { REDACT_OPTIONS } from '../gate/option-table.js';
-import { typeOfName } from '../redact/documents/container.js';
+import { typeOfName } from '../redact/media-type.js';
 import { prepareRedaction, type Redactor } from '../redact/redactor.js';
 import type { Job } from '../redact/scanner.js';
 import { aKey, anAddressOrDomain, type RedactOptions } from '../redact/stand-ins.js';

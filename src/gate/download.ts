@@ -9,6 +9,7 @@ import {
   withoutHeaders,
 } from '../http/message.js';
 import { followRedirects, isRedirect, MOST_REDIRECTS } from '../http/redirects.js';
+import { isPdf } from '../redact/formats/table.js';
 import { charsetLabelOf } from '../redact/media-type.js';
 import { Deadline, forwardAbort, unlessAborted } from '../support/async.js';
 import { decodeText } from '../support/bytes.js';
@@ -120,14 +121,10 @@ interface BodyText {
   truncated: boolean;
 }
 
-export function isPdf(bytes: Buffer): boolean {
-  return bytes.toString('latin1', 0, 5) === '%PDF-';
-}
-
 /** `read` has one byte past the limit, if the body went on. */
 export function textOf(read: Buffer, contentType: string | undefined): BodyText {
   const bytes = read.subarray(0, MOST_TEXT_BYTES);
   const text = decodeText(bytes, charsetLabelOf(contentType, bytes.subarray(0, SNIFFED_LENGTH)));
-  const isBinary = isPdf(bytes) || text.slice(0, SNIFFED_LENGTH).includes('\0');
+  const isBinary = isPdf(bytes, contentType) || text.slice(0, SNIFFED_LENGTH).includes('\0');
   return { text: isBinary ? null : text, size: bytes.length, truncated: read.length > MOST_TEXT_BYTES };
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { prepareRedaction, type Redactor } from '../redact/redactor.js';
+import { prepareTextRedaction } from '../redact/redactor.js';
 import type { RedactOptions } from '../redact/stand-ins.js';
 import {
   decodeRobots,
@@ -113,10 +113,10 @@ type TextForm = 'utf8' | 'latin1';
 export class Scrubber {
   /** How many addresses it has withheld so far. */
   withheld = 0;
-  private readonly createRedactor: (contentType: string | undefined) => Redactor;
+  private readonly redact: ReturnType<typeof prepareTextRedaction>;
 
   constructor(options: RedactOptions) {
-    this.createRedactor = prepareRedaction(options);
+    this.redact = prepareTextRedaction(options);
   }
 
   /** Credentials go first, since a password before a host can look like an address. */
@@ -130,12 +130,14 @@ export class Scrubber {
   }
 
   private withoutAddresses(run: string, form: TextForm): string {
-    const redactor = this.createRedactor('text/plain');
-    // The space keeps the text from starting like a file's signature or a byte order mark.
-    const clean = redactor.end(Buffer.from(` ${run}`, form));
-    if (!(clean instanceof Uint8Array)) return WITHHELD;
-    this.withheld += redactor.withheld;
-    return redactor.withheld === 0 ? run : Buffer.from(clean).toString(form, 1);
+    try {
+      const { bytes, withheld } = this.redact(Buffer.from(run, form));
+      this.withheld += withheld;
+      return withheld === 0 ? run : bytes.toString(form);
+    } catch {
+      // It holds a document in a `data:` URL, which cannot be searched here.
+      return WITHHELD;
+    }
   }
 }
 

@@ -11,6 +11,8 @@ export type Filtered = Uint8Array | Promise<Uint8Array>;
 /** Sees a body chunk by chunk, and gives what is to pass on. It may fail the body by throwing. */
 export interface BodyFilter {
   write(chunk: Uint8Array): Filtered;
+  /** Called when the source has paused, for what the filter holds back only in case more follows at once. */
+  flush?(): Filtered;
   /** Takes the last chunk with it, if that is at hand. */
   end(chunk: Uint8Array): Filtered;
   /** Called when a stream is over, however it ended. */
@@ -28,6 +30,9 @@ export function pipeThrough(source: Readable, ...streams: Duplex[]): Readable {
 }
 
 const LARGEST_CHUNK = 256 * 1024;
+const PAUSE_MS = 25;
+/** Written to a filter's stream in place of a chunk, so that a flush takes its turn among the chunks. */
+const PAUSE = Buffer.alloc(0);
 
 /** The filtered stream is `complete` once the filter has given its last bytes. */
 export function filterStream(source: Readable, filter: BodyFilter): BodyStream {
@@ -47,8 +52,16 @@ export function filterStream(source: Readable, filter: BodyFilter): BodyStream {
     if (output instanceof Promise) output.then(push, done);
     else push(output);
   };
+  let pauseTimer: NodeJS.Timeout | undefined;
+  const onPause = (): void => {
+    if (stream.writable && source.readableLength === 0) stream.write(PAUSE);
+  };
   const stream: Transform & BodyStream = new Transform({
-    transform: (chunk: Uint8Array, _encoding, done) => pass(() => filter.write(chunk), done),
+    transform(chunk: Uint8Array, _encoding, done) {
+      if (chunk === PAUSE) return pass(() => (stream.writableLength > 0 ? EMPTY : (filter.flush?.() ?? EMPTY)), done);
+      if (filter.flush) pauseTimer = pauseTimer?.refresh() ?? setTimeout(onPause, PAUSE_MS).unref();
+      pass(() => filter.write(chunk), done);
+    },
     flush: (done) =>
       pass(
         () => filter.end(EMPTY),
@@ -58,6 +71,7 @@ export function filterStream(source: Readable, filter: BodyFilter): BodyStream {
         },
       ),
     destroy: (error, done) => {
+      clearTimeout(pauseTimer);
       filter.destroy?.(error);
       done(error);
     },

@@ -1,12 +1,14 @@
 import { types } from 'node:util';
 import { asBuffer } from '../support/bytes.js';
 import { invalid } from '../support/expect.js';
-import { applyEdits, redactWhole } from './documents/container.js';
-import { hasBase64Part } from './documents/mail.js';
+import { redactWhole } from './formats/body.js';
+import { scanningJob } from './formats/flat.js';
+import { hasEncodedPart } from './formats/mail.js';
 import { parseMediaType } from './media-type.js';
 import { outermost, prepareRedaction } from './redactor.js';
 import { type Job, Scanner } from './scanner.js';
 import { aRedactOptions, type RedactOptions, StandIns } from './stand-ins.js';
+import { applyEdits } from './text/edits.js';
 import { runNow } from './work.js';
 
 // The entry `gated-fetch/redact`: redaction for what a program already has.
@@ -20,14 +22,16 @@ function redactBytes(bytes: Uint8Array, job: Job): Buffer | null {
 }
 
 function redactString(text: string, job: Job): string {
-  if (!hasBase64Part(text)) return applyEdits(text, new Scanner(job).push(text, true));
+  if (!hasEncodedPart(text) && !text.startsWith('{\\rtf')) {
+    return applyEdits(text, runNow(new Scanner(scanningJob(outermost(job, false))).push(text, true)));
+  }
   const type = { ...job.type, kind: 'text', charset: 'utf-8' } as const;
   return redactBytes(Buffer.from(text), { ...job, type })?.toString() ?? text;
 }
 
 /**
  * Withholds the addresses in a string or in bytes, and returns the same type. The input is never altered.
- * Bytes with nothing to withhold come back as the same object. For a PDF, an office file, a zip or a tar file it
+ * Bytes with nothing to withhold come back as the same object. For a PDF, an office file, an archive or a dataset it
  * throws `ERR_CANNOT_REDACT`: those need `redactDocument`.
  *
  * @example
@@ -86,7 +90,7 @@ export function createRedactionStream(options: RedactOptions = {}): TransformStr
   const transformer = {
     async transform(chunk: unknown, controller: TransformStreamDefaultController<Uint8Array>): Promise<void> {
       if (!types.isUint8Array(chunk)) throw invalid('chunk', 'bytes', typeof chunk);
-      pass(await redactor.writeFromStream(chunk), controller);
+      pass(await redactor.write(chunk), controller);
     },
     async flush(controller: TransformStreamDefaultController<Uint8Array>): Promise<void> {
       pass(await redactor.end(), controller);

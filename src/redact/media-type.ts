@@ -1,3 +1,4 @@
+import { extname } from 'node:path';
 import { MIMEType } from 'node:util';
 import { charsetOf, EMPTY } from '../support/bytes.js';
 
@@ -47,6 +48,40 @@ export function parseMediaType(header?: string): MediaType {
   const kind = TEXT.test(essence) ? 'text' : BINARY.test(essence) ? 'binary' : 'unknown';
   const syntax = SYNTAXES.find(([, pattern]) => pattern.test(essence))?.[0] ?? 'text';
   return { essence, charset, kind, syntax };
+}
+
+/** Pages, scripts and an API's answers, which are text whatever bytes have strayed into them. */
+export function isWebText({ essence }: MediaType): boolean {
+  return /(?:html|json|xml|javascript|css|event-stream)$/.test(essence);
+}
+
+/** False for a table or a stream of events, in which no line is a mail's. */
+export function isPlainText({ syntax, essence }: MediaType): boolean {
+  return syntax !== 'csv' && essence !== 'text/event-stream';
+}
+
+/** The formats whose syntax changes how they are redacted. */
+const TYPES_BY_EXTENSION: Readonly<Record<string, string>> = {
+  '.json': 'application/json',
+  '.jsonl': 'application/x-ndjson',
+  '.ndjson': 'application/x-ndjson',
+  '.yaml': 'application/yaml',
+  '.yml': 'application/yaml',
+  '.csv': 'text/csv',
+  '.tsv': 'text/tab-separated-values',
+  '.xml': 'application/xml',
+  '.rels': 'application/xml',
+  '.js': 'text/javascript',
+  '.html': 'text/html',
+  '.xhtml': 'application/xhtml+xml',
+  '.ics': 'text/calendar',
+  '.vcf': 'text/vcard',
+  '.txt': 'text/plain',
+  '.pdf': 'application/pdf',
+};
+
+export function typeOfName(path: string): string | undefined {
+  return TYPES_BY_EXTENSION[extname(path.toLowerCase().replace(/\.(?:gz|zst)$/, ''))];
 }
 
 // The type also tells which usage signals a body can carry. In doubt, it can carry any.

@@ -1,83 +1,99 @@
-import { yieldToLoop } from '../support/async.js';
 import { asBuffer, EMPTY } from '../support/bytes.js';
-import type { Body, Context } from './documents/container.js';
-import { openBody } from './documents/open.js';
+import { type Body, type Context, redactWhole } from './formats/body.js';
+import { FlatBody } from './formats/flat.js';
+import { type ByteRange, RangeBody } from './formats/range.js';
+import { openBody } from './formats/table.js';
 import { parseMediaType } from './media-type.js';
-import type { Job } from './scanner.js';
+import { MemoryAccount } from './memory.js';
+import type { Job, Redacted } from './scanner.js';
 import { type Issuer, type RedactOptions, StandIns } from './stand-ins.js';
-import { concat, runInSpells, type Work } from './work.js';
+import { concat, Runner, runNow, type Work } from './work.js';
 
 // The redactor as the rest of the code sees it. A body with no address keeps its bytes, one with an address is
 // redacted, and one that cannot be made clean fails with `CannotRedact`.
 
-const MOST_BUSY_MS = 15;
-
 /** The context of a body that is inside no other. */
-export function outermost(job: Job, canWait: boolean, length?: number): Context {
-  return { ...job, open: openBody, canWait, depth: 0, length };
+export function outermost(job: Job, canWait: boolean): Context {
+  return { ...job, open: openBody, canWait, depth: 0 };
 }
 
-/** Redacts one body, chunk by chunk. A result is a promise only if it takes a while: await it before the next call. */
+export interface BodyFacts {
+  /** If the body's length is known, a document that is too large is refused at once. */
+  length?: number | undefined;
+  /** Set if the body is a part of a file, which must still fit the other parts. */
+  range?: ByteRange | undefined;
+  issued?: Issuer | undefined;
+}
+
+/**
+ * Redacts one body, chunk by chunk. A result is a promise only if the work had to pause or to wait: await it before
+ * the next call.
+ */
 export class Redactor {
   private readonly body: Body;
-  private controller: AbortController | undefined;
+  private readonly memory = new MemoryAccount();
+  private readonly runner = new Runner(() => this.memory.close());
   private hasBegun = false;
-  private busyMs = 0;
 
-  constructor(context: Context) {
-    this.body = openBody(context);
+  constructor(job: Job, { length, range, issued }: BodyFacts = {}) {
+    const context = { ...outermost(job, true), length, issued, memory: this.memory };
+    this.body = range ? new RangeBody(range, context) : openBody(context);
   }
 
   get withheld(): number {
     return this.body.withheld;
   }
 
-  /** True if the output is sure to be as long as the input. Settled by the first output. */
-  get keepsLength(): boolean {
+  /** True for data whose addresses are masked, or refused, in all of its file. Settled by the first output. */
+  get isBinary(): boolean {
     return this.body.keepsLength;
   }
 
-  write(chunk: Uint8Array): Uint8Array | Promise<Uint8Array> {
-    return runInSpells(this.push(asBuffer(chunk), false), () => this.signal());
+  /** True if the output is sure to be as long as the input. Settled by the first output. */
+  get keepsLength(): boolean {
+    return this.body.keepsLength || this.body instanceof RangeBody;
   }
 
-  /** As `write`, but it also pauses between chunks, since a fast source gives megabytes in one tick. */
-  writeFromStream(chunk: Uint8Array): Uint8Array | Promise<Uint8Array> {
-    const start = performance.now();
-    const output = this.write(chunk);
-    this.busyMs += performance.now() - start;
-    if (this.busyMs < MOST_BUSY_MS || output instanceof Promise) return output;
-    this.busyMs = 0;
-    return yieldToLoop(output);
+  write(chunk: Uint8Array): Uint8Array | Promise<Uint8Array> {
+    return this.runner.run(this.push(asBuffer(chunk), false));
+  }
+
+  /** Lets go of what is held back only in case more follows, but for a last word. Call it when the source pauses. */
+  flush(): Uint8Array | Promise<Uint8Array> {
+    return this.runner.run(this.flushBody());
   }
 
   /** Takes the last chunk with it, if that is at hand. */
   end(chunk: Uint8Array = EMPTY): Uint8Array | Promise<Uint8Array> {
-    return runInSpells(this.push(asBuffer(chunk), true), () => this.signal());
+    return this.runner.run(this.push(asBuffer(chunk), true));
   }
 
   /** Stops the work under way, whose promise then rejects with `reason`. */
   destroy(reason?: unknown): void {
-    this.controller?.abort(reason);
-  }
-
-  private signal(): AbortSignal {
-    this.controller ??= new AbortController();
-    return this.controller.signal;
+    this.runner.stop(reason);
+    this.memory.close();
   }
 
   private *push(chunk: Buffer, isLast: boolean): Work<Buffer> {
     const isWhole = isLast && !this.hasBegun;
     this.hasBegun = true;
+    // Fast sources give megabytes in one turn of the event loop, so the work may pause before each chunk.
+    yield;
+    this.memory.isWorking = true;
     const parts = yield* this.body.push(chunk, isLast);
+    this.memory.isWorking = false;
     return isWhole && this.withheld === 0 ? chunk : yield* concat(parts);
+  }
+
+  private *flushBody(): Work<Buffer> {
+    return this.body.flush ? yield* concat(yield* this.body.flush()) : EMPTY;
   }
 }
 
-export interface BodyFacts {
-  /** If the body's length is known, a document that is too large is refused at once. */
-  length?: number | undefined;
-  issued?: Issuer | undefined;
+/** For short texts that are no body, such as headers. It cannot wait, so it throws for a document in base64. */
+export function prepareTextRedaction(options: RedactOptions): (text: Buffer) => Redacted {
+  const context = outermost({ type: parseMediaType('text/plain'), standIns: new StandIns(options) }, false);
+  return (text) => runNow(redactWhole(text, context, new FlatBody('text', context, false)));
 }
 
 export type CreateRedactor = (contentType: string | undefined, facts?: BodyFacts) => Redactor;
@@ -87,8 +103,8 @@ export function prepareRedaction(options: RedactOptions, onLine?: Job['onLine'])
   const standIns = new StandIns(options);
   // A crawl sees the same Content-Type again and again.
   let last = { contentType: options.contentType, type: parseMediaType(options.contentType) };
-  return (contentType = options.contentType, { length, issued } = {}) => {
+  return (contentType = options.contentType, facts = undefined) => {
     if (contentType !== last.contentType) last = { contentType, type: parseMediaType(contentType) };
-    return new Redactor(outermost({ type: last.type, standIns, issued, onLine }, true, length));
+    return new Redactor({ type: last.type, standIns, onLine }, facts);
   };
 }

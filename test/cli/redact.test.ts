@@ -2,7 +2,8 @@ import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync } from 'nod
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { pdfOf, pdftotext, zipOf } from '../redact/documents/support.js';
+import { pdfText } from '../../src/redact/formats/pdf/index.js';
+import { pdfOf, zipOf } from '../redact/files.js';
 import { latin1, WITHHELD } from '../redact/support.js';
 import { makeFolder, runCli } from '../support/process.js';
 
@@ -67,14 +68,14 @@ test('--check walks folders, and gives the lines but not the addresses', async (
 
 test('documents are checked and rewritten, and one that cannot be opened fails the check', async () => {
   const cwd = makeFolder({
-    'a.pdf': pdfOf("c.drawString(72, 700, 'ann@example.org')"),
+    'a.pdf': pdfOf('ann@example.org'),
     'b.zip': zipOf({ a: 'none' }),
     xz: XZ,
   });
   const check = (...args: string[]) => runCli(['redact', '--check', ...args], { cwd });
   expect(await check('a.pdf', 'b.zip')).toMatchObject({ code: 1, stdout: 'a.pdf: email address\n' });
   expect((await runCli(['redact', '--in-place', 'a.pdf'], { cwd })).code).toBe(0);
-  expect(pdftotext(readFileSync(join(cwd, 'a.pdf'))).trim()).toBe(WITHHELD);
+  expect(await pdfText(readFileSync(join(cwd, 'a.pdf')))).toBe(WITHHELD);
   const { code, stdout } = await check('--json', '.');
   expect([code, JSON.parse(stdout)]).toMatchObject([2, { found: [], scanned: 2, notScanned: ['xz'] }]);
 });

@@ -7,7 +7,7 @@ test('the types accept undici 6, 7 and 8, and axios', async () => {
     'node_modules/typescript/bin/tsc',
     ...flags.split(' '),
     'test/clients/support/types.ts',
-    'src/redact/documents/pako.d.ts',
+    'src/redact/formats/libraries.d.ts',
   ];
   expect(await runNode(tsc)).toMatchObject({ code: 0, stdout: '' });
 });

@@ -5,6 +5,8 @@ import { redactEmails } from '../../src/redact/index.js';
 import { parseMediaType } from '../../src/redact/media-type.js';
 import { Scanner } from '../../src/redact/scanner.js';
 import { StandIns } from '../../src/redact/stand-ins.js';
+import { applyEdits } from '../../src/redact/text/edits.js';
+import { runNow } from '../../src/redact/work.js';
 import { WITHHELD } from '../redact/support.js';
 
 const PAGE = 'https://example.com/';
@@ -13,10 +15,7 @@ const PAGE = 'https://example.com/';
 function gate(options: RedactOptions = {}) {
   const issued = new IssuedStandIns(options);
   const job = { type: parseMediaType(), standIns: new StandIns(options), issued: issued.issuerFor(new URL(PAGE)) };
-  const redact = (text: string) =>
-    new Scanner(job)
-      .push(text, true)
-      .reduceRight((output, { start, end, standIn }) => output.slice(0, start) + standIn + output.slice(end), text);
+  const redact = (text: string) => applyEdits(text, runNow(new Scanner(job).push(text, true)));
   return { redact, restore: (url: string) => issued.restore(absolute(url)) };
 }
 

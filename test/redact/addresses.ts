@@ -56,13 +56,22 @@ export const ADDRESSES: Record<string, string[]> = {
     '1,"⟦""ann lee""@example.org⟧",2',
   ],
   'Message-IDs and names': [
-    'Message-ID: <⟦CAF=x+9_a/b=@mail.example.com⟧>',
-    'References: <⟦000001d0$ab$cd$@example.org⟧>',
-    'In-Reply-To: <⟦20260101.123-1-ann@example.org⟧>',
-    'Message-Id: <⟦1234.5678@localhost⟧>',
+    'Sent by <⟦CAF=x+9_a/b=@mail.example.com⟧> and <⟦000001d0$ab$cd$@example.org⟧>',
     'Author: Ann Lee <⟦ann@laptop⟧> and Bo Ek <⟦bo@desk⟧>',
     'https://lists.example.org/r/⟦CAHk-=wabcdefghijklmn=opq@mail.gmail.com⟧/',
   ],
+  'plain, though code has such names': [
+    'Email: ⟦jane.doe@torch.ai⟧, ⟦jane.doe@self.ai⟧, ⟦jane.doe@np.ac.th⟧, ⟦jane.doe@redfish.ai⟧',
+    '⟦jane.doe@10x.ai⟧ ⟦jane.doe@4x4.pl⟧ ⟦jane.doe@24x7.co⟧ ⟦jane.doe@firma.pl⟧(22) 555 0100',
+    '<pre><code>email = ⟦jd@self.net⟧\nauthor = ⟦jane@studio.data⟧</code></pre>',
+    '⟦a@example.net⟧ + ⟦b@example.net⟧',
+  ],
+  'several authors': [
+    '⟦{ann.b.lee}@example.com⟧ ⟦{ ann_lee }@example.edu⟧ ⟦{annlee,bo chen}@example.edu⟧',
+    '⟦ann, bo, cyd @cs.example.edu⟧',
+    '⟦{ann, bo} @example.edu⟧ or ⟦[ann|bo]@example.edu⟧',
+  ],
+  Texinfo: ['@email{⟦ann.lee@@example.org⟧}'],
   percent: [
     '?q=⟦%61%6e%6e%40%65%78%61%6d%70%6c%65%2e%6f%72%67⟧&a=1',
     '?q=%22⟦j%C3%B6rg%40b%C3%BCcher.example⟧%22%2C⟦bo%252Bx%2540example%252Eorg⟧%2526',
@@ -103,7 +112,7 @@ export const ADDRESSES: Record<string, string[]> = {
     '> From: ⟦ann.lee+x at lists.example.co.uk⟧\r\n',
     raw`{"mail":"Date: today\nFrom: ⟦ann at example.org⟧ (Ann)\n"}`,
     '<A HREF="mailto:list%3FSubject=x"\n   TITLE="[dev] plan">⟦ann at example.org⟧\n   </A><BR>',
-    '<A HREF="mailto:list?In-Reply-To=%3C⟦1.x%40example.org⟧%3E"\n   TITLE="a &lt;b&gt;">⟦ann at example.org⟧\n   </A>',
+    '<A HREF="mailto:list?In-Reply-To=%3C⟦a.x%40example.org⟧%3E"\n   TITLE="a &lt;b&gt;">⟦ann at example.org⟧\n   </A>',
     "<a href='mailto:list?subject=%3Cb%3E'>⟦ann at example.org⟧</a>",
     '&lt;<a href="https://example.org/mailman/listinfo/dev">⟦Ann at example.org⟧</a>&gt;',
     'Ann &lt;⟦ann at example.org⟧&gt; and [⟦bo at example.org⟧](mailto:⟦bo%20at%20example.org⟧)',
@@ -234,6 +243,11 @@ export const INNOCENTS: Record<string, string[]> = {
     'curl -F file=@data.example; ?size=40x40.large; "%s@%s.com"',
     'created_at_index.sql updated_at_utc.desc work-at-home.com list.at(0).name items[at].name',
     '<a href="/cdn-cgi/l/email-protection#top">x</a> <a href="/cdn-cgi/l/email-protection#0123456789ab">',
+  ],
+  'products of matrices': [
+    '<pre><code>y = W@x.data\nq@k.mT + w@self.net\nh = x@torch.mm(a, b)</code></pre>',
+    'return x@self.data; z = weights@np.dot(a, b); memcpy@@GLIBC_2.2.5 f@@List.map',
+    'f"{user.name}@example.org" {first}.{last}@example.org #{login}@example.org user{n}@example.org',
   ],
   'names in code': [
     '<a id="x"@keyup.enter="go"><b class="a b"@click.stop><i :x="y"@input.once.capture="f()">',

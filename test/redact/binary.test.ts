@@ -1,10 +1,15 @@
-import { crc32, deflateSync } from 'node:zlib';
+import { crc32, deflateSync, inflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { openFlatBody } from '../../src/redact/formats/text.js';
+import { FlatBody, Utf16Body } from '../../src/redact/formats/flat.js';
+import { redactEmails } from '../../src/redact/index.js';
 import { parseMediaType } from '../../src/redact/media-type.js';
+import { outermost } from '../../src/redact/redactor.js';
 import { StandIns } from '../../src/redact/stand-ins.js';
-import { expected, latin1, seededBytes, split, tarOf, unmarked } from './support.js';
+import { sniff } from '../../src/redact/text/charsets.js';
+import { runNow } from '../../src/redact/work.js';
+import { tarOf } from './files.js';
+import { expected, latin1, seededBytes, split, unmarked, written } from './support.js';
 
 const RUNS = { seed: 20262, numRuns: Number(process.env.PROPERTY_RUNS ?? 200) };
 const TYPES = [undefined, 'text/plain', 'text/html; charset=gbk', 'application/json', 'image/png'];
@@ -12,12 +17,14 @@ const TYPES = [undefined, 'text/plain', 'text/html; charset=gbk', 'application/j
 const ADDRESS = 'ann@example.org';
 const MASK = 'a**********.org';
 
-/** Bypasses the containers, whose signatures random bytes may start with. */
+/** Masks as a format on the table does. It bypasses the table, whose signatures random bytes may start with. */
 function flat(input: Buffer, contentType?: string, sizes = [input.length]) {
   const job = { type: parseMediaType(contentType), standIns: new StandIns({}) };
-  const body = openFlatBody(input, true, job);
-  const outputs = split(input, sizes).map((chunk) => body.push(Buffer.from(chunk), false));
-  return Buffer.concat([...outputs, body.push(Buffer.alloc(0), true)]);
+  const context = { ...outermost(job, false), masksBinary: true };
+  const kind = sniff(input, true, job.type);
+  const body = kind.startsWith('utf-16') ? new Utf16Body(kind, context) : new FlatBody(kind, context, false);
+  const outputs = split(input, sizes).flatMap((chunk) => runNow(body.push(Buffer.from(chunk), false)));
+  return Buffer.concat([...outputs, ...runNow(body.push(Buffer.alloc(0), true))]);
 }
 
 function expectOutput(input: string, output: string, contentType?: string) {
@@ -36,7 +43,7 @@ const FILES = {
   'compiled Python': `\xa7\r\r\n\0\0\0\0Kq{e${sized(DOC)}\xe3${'\0'.repeat(12)}\x01\0\0\0a${sized(DOC)}${DOC}`,
   'a pickle': `\x80\x02}q\0(X\x03\0\0\0docq\x01X${sized(DOC)}${DOC}q\x02u.`,
   'a property list': `bplist00\xd4\x01\x02\x03\x04\x05\x06\x07\x08Sdoc_\x11\x05\x16${DOC}`,
-  'a tar file': tarOf('AUTHORS', DOC).toString('latin1'),
+  'a tar file': tarOf({ AUTHORS: DOC }).toString('latin1'),
   'records of a fixed width': ADDRESS.padEnd(32, '\0').repeat(3),
 };
 
@@ -47,7 +54,6 @@ test.each(Object.entries(FILES))('%s is masked, alone or after a text', (_name, 
 });
 
 test.each([
-  ['a WARC file', `WARC/1.1\r\nContent-Length: 38\r\n\r\n<a href="mailto:${ADDRESS}">`],
   ['a FITS header', `SIMPLE  = T / by ${ADDRESS}`.padEnd(2880)],
   ['a Netpbm image', `P5\n# ${ADDRESS}\n90 5\n255\n${'AB@CD.EF,ab@c.de,'.repeat(30)}`],
 ])('%s starts as text, and still keeps its lengths', (_name, file) => {
@@ -105,34 +111,43 @@ function png(comment: string, type = 'tEXt') {
   return `\x89PNG\r\n\x1a\n${chunks.map((content) => chunk(latin1(content))).join('')}`;
 }
 
+function expectFile(input: string, output: string) {
+  for (const size of [1, 61, input.length])
+    expect(written(split(latin1(input), [size])).toString('latin1')).toBe(output);
+}
+
 test('the checksums of a PNG image are right again, wherever it stands', () => {
   const [before, after] = [png(`Ann <${ADDRESS}>`), png(`Ann <${MASK}>`)];
-  expectOutput(before, after);
-  expectOutput(`WARC/1.1\r\n\r\n${before}\r\n${before}`, `WARC/1.1\r\n\r\n${after}\r\n${after}`);
+  expectFile(before, after);
+  expectFile(`ID3\x04\0\0${before}\r\n${before}`, `ID3\x04\0\0${after}\r\n${after}`);
 });
 
 test.each([
   ['zTXt', '\0'],
   ['iTXt', '\x01\0en\0\0'],
-])('a compressed comment of the type %s is masked whole if it holds an address', (type, fields) => {
-  const [clean, comment] = ['Ann', `Ann <${ADDRESS}>`].map((text) => fields + deflateSync(text).toString('latin1'));
-  expectOutput(png(clean, type), png(clean, type));
-  expectOutput(png(comment, type), png('*'.repeat(comment.length)));
-  for (const text of ['\0'.repeat(5_000_000), 'a@b.co '.repeat(500_000)]) {
-    const bomb = png(fields + deflateSync(text).toString('latin1'), type);
-    expect(() => flat(latin1(bomb))).toThrow(expect.objectContaining({ code: 'ERR_CANNOT_REDACT' }));
-  }
+])('in a compressed comment of the type %s, only the address is masked', (type, fields) => {
+  const image = (text: string) => png(fields + deflateSync(text).toString('latin1'), type);
+  expectFile(image('Ann'), image('Ann'));
+  const input = latin1(image(`Ann <${ADDRESS}>`));
+  const output = redactEmails(input);
+  const [start, end] = [output.indexOf('Author\0') + 7 + fields.length, output.indexOf('IDAT') - 8];
+  expect(String(inflateSync(output.subarray(start, end)))).toBe(`Ann <${MASK}>`);
+  expect([output.length, output.readUInt32BE(end)]).toEqual([
+    input.length,
+    crc32(output.subarray(output.indexOf(type), end)),
+  ]);
+  expect(() => redactEmails(latin1(image('\0'.repeat(17_000_000))))).toThrow('longer than 16 MiB');
 });
 
 test("an Ogg page's checksum is right again", () => {
   // The checksums are those that mutagen writes.
   const page = (checksum: string, text: string) => `OggS${'\0'.repeat(18)}${checksum}\x01\x0f${text}`;
-  expectOutput(page('\x2b\x15\xe0\x45', ADDRESS).repeat(2), page('\xd5\x19\xc5\xee', MASK).repeat(2));
+  expectFile(page('\x2b\x15\xe0\x45', ADDRESS).repeat(2), page('\xd5\x19\xc5\xee', MASK).repeat(2));
 });
 
 test('a wrong checksum stays wrong in an image with no address', () => {
   const damaged = png('Ann').replace('Ann', 'Anx');
-  expectOutput(damaged, damaged);
+  expectFile(damaged, damaged);
 });
 
 const noise = fc.tuple(fc.nat(3000), fc.nat()).map(([length, seed]) => seededBytes(length, seed).toString('latin1'));

@@ -12,12 +12,13 @@ import { openArchive } from '../../src/archive-entry.js';
 import { gateAxios } from '../../src/clients/axios/index.js';
 import { gateAgents } from '../../src/clients/http/index.js';
 import { gateDispatcher } from '../../src/clients/undici/index.js';
+import { pdfText } from '../../src/redact/formats/pdf/index.js';
 import { StandIns } from '../../src/redact/stand-ins.js';
 import { CLIENTS } from '../clients/support/clients.js';
 import { openGate, recordingGate, refusalOf } from '../support/gate.js';
 import { makeFolder } from '../support/process.js';
 import { reply, startSite } from '../support/site.js';
-import { pdfOf, pdftotext, tarOf, unzip, zipOf } from './documents/support.js';
+import { pdfOf, tarOf, unzip, zipOf } from './files.js';
 import { expected, latin1, PNG, seededBytes, unmarked, WITHHELD } from './support.js';
 
 const MAIL = 'From ⟦ann at example.org⟧  Tue Mar  3 09:12:44 2026\nSigned-off-by: Bo <⟦bo@example.org⟧>\n@@ -1 +1 @@\n';
@@ -71,15 +72,15 @@ test.each([10, 900_000])('a zip file of %i bytes keeps its length unless it is r
   const kept = await fetchOne(clean, type);
   expect([kept.bytes.equals(clean), kept.headers.get('content-length')]).toEqual([true, String(clean.length)]);
   const { bytes, headers, record } = await fetchOne(zipOf({ noise, a: 'ann@example.org' }), type);
-  expect([unzip(bytes).a.toString(), headers.get('content-length')]).toEqual([WITHHELD, null]);
+  expect([unzip(bytes).a, headers.get('content-length')]).toEqual([WITHHELD, null]);
   expect(record).toMatchObject({ redaction: 'scanned', addressesWithheld: 1, kept: { bytes: bytes.length } });
 });
 
 test('a PDF is redacted', async () => {
-  const { bytes } = await fetchOne(pdfOf("c.drawString(72, 700, 'ann@example.org')"), {
+  const { bytes } = await fetchOne(pdfOf('ann@example.org'), {
     'content-type': 'application/pdf',
   });
-  expect(pdftotext(bytes).trim()).toBe(WITHHELD);
+  expect(await pdfText(bytes)).toBe(WITHHELD);
 });
 
 const XZ = latin1('\xfd7zXZ\0\0\x04');
@@ -184,7 +185,7 @@ describe('ranges', () => {
   test('the rest of binary data, all of a text, and a closed range of it, work', async () => {
     expect((await rangeOf('bytes=99-', 'application/octet-stream', IMAGE)).equals(IMAGE.subarray(99))).toBe(true);
     expect(String(await rangeOf('bytes=0-', 'text/csv', rows))).toBe(`1,${WITHHELD}\n2,${WITHHELD}\n3,none\n`);
-    expect(String(await rangeOf('bytes=18-34', 'text/csv', rows))).toBe(`2,${WITHHELD}\n`);
+    expect(String(await rangeOf('bytes=18-34', 'text/csv', rows))).toBe('2,b*********.org\n');
   });
 
   test.each(CLIENTS)('$name cannot resume text, and gets a closed range of it', async ({ open }) => {
@@ -198,7 +199,35 @@ describe('ranges', () => {
     const { send } = await open();
     const get = (range: string) => send(site.url('/'), { headers: { Range: range } });
     await expect(get('bytes=17-')).rejects.toMatchObject({ code: 'ERR_CANNOT_RESUME' });
-    expect(await get('bytes=18-34')).toEqual({ status: 206, text: `2,${WITHHELD}\n` });
+    expect(await get('bytes=18-34')).toEqual({ status: 206, text: '2,b*********.org\n' });
+  });
+
+  test('the parts of a text still fit, and wherever they are cut, no address joins up again', async () => {
+    const whole = Buffer.from('id,mail\n1,ann.lee@example.org,x\n2,bo%40example.de\n3,100% of cats\n');
+    const site = await startSite({
+      '/': ({ headers: { range } }, response) => {
+        const [start, end] = range.match(/\d+/g).map(Number);
+        const headers = { 'content-type': 'text/csv', 'content-range': `bytes ${start}-${end}/${whole.length}` };
+        response.writeHead(206, { ...headers, 'content-length': end - start + 1 }).end(whole.subarray(start, end + 1));
+      },
+    });
+    const gate = openGate();
+    const part = async (start: number, end: number) => {
+      const response = await gate.fetch(site.url('/'), { headers: { range: `bytes=${start}-${end}` } });
+      expect(response.headers.get('content-length')).toBe(String(end - start + 1));
+      return response.text();
+    };
+    for (let cut = 1; cut < whole.length; cut++) {
+      const joined = (await part(0, cut - 1)) + (await part(cut, whole.length - 1));
+      expect(joined).toHaveLength(whole.length);
+      expect(joined).toMatch(/^id,mail\n1,[^@,]+,x\n2,(?!.*%40).+\n3,100% of cats\n$/);
+    }
+  });
+
+  test('a part of unknown binary data with an address is refused, and one of a video is masked', async () => {
+    const refused = rangeOf('bytes=2-999', 'application/octet-stream', IMAGE);
+    await expect(refused).rejects.toMatchObject({ code: 'ERR_CANNOT_REDACT' });
+    expect(String(await rangeOf('bytes=2-999', 'video/mp4', IMAGE))).toContain('a**************.org');
   });
 
   test('the middle of a document is refused', async () => {
@@ -257,6 +286,31 @@ test('each server-sent event arrives before the next is sent', async () => {
   for (const event of ['data: ⟦ann@example.org⟧\n\n', 'id: 2\r\ndata: YQ==\r\n\r\n']) {
     send(unmarked(event));
     expect(Buffer.from((await reader.read()).value).toString()).toBe(expected(event));
+  }
+  await reader.cancel();
+});
+
+test.each([
+  ['application/grpc-web', ['\0\0\0\0\x05\x08\x96\x01\x10\x01', '\0\0\0\0\x02\x08\x07']],
+  ['audio/mpeg', ['\xff\xfb\x90\x00\x01\x02\x9c\x00', '\x81\x9f\x03\x04\x05\x06\x07\x80']],
+  ['application/octet-stream', ['tick ', 'tock ']],
+  ['text/plain; charset=utf-8', ['你好，', '世界。'].map((text) => Buffer.from(text).toString('latin1'))],
+  ['text/plain', ['Write to ⟦ann@example.org⟧ or ', 'call ']],
+])('each small chunk of a slow stream of %s arrives before the next is sent', async (type, chunks) => {
+  let send = (_bytes: Buffer): unknown => undefined;
+  const site = await startSite({
+    '/': (_request, response) => {
+      response.writeHead(200, { 'content-type': type }).flushHeaders();
+      send = (bytes) => response.write(bytes);
+    },
+  });
+  const reader = (await openGate().fetch(site.url('/'))).body.getReader();
+  for (const chunk of chunks) {
+    send(latin1(unmarked(chunk)));
+    let received = '';
+    while (received.length < expected(chunk).length)
+      received += Buffer.from((await reader.read()).value).toString('latin1');
+    expect(received).toBe(expected(chunk));
   }
   await reader.cancel();
 });

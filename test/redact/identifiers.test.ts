@@ -40,3 +40,32 @@ test.each([
 ])('keepIdentifiers spares only the identifiers in %j', (marked) => {
   expect(redacted(unmarked(marked), { keepIdentifiers: true })).toBe(expected(marked).replaceAll(WITHHELD, '…'));
 });
+
+const stable = /…-[\da-f]{16}/g;
+
+test.each([
+  '<guid isPermaLink="false">#</guid>',
+  '<entry><id>tag:blog.example.org,2026:#</id></entry>',
+  '{"items":[{"id": "#"}]}',
+  'BEGIN:VEVENT\nUID:#\n',
+  'Message-ID: <#>',
+])('in %j, an identifier has a stand-in of its own, which is the same in every body', (place) => {
+  const standInsOf = (...ids: string[]) =>
+    redacted(ids.map((id) => place.replace('#', `${id}@blog.example.org`)).join('\n')).match(stable);
+  const [first, second, third] = standInsOf('1001', '1002', 'post-1003');
+  expect(new Set([first, second, third]).size).toBe(3);
+  expect(standInsOf('post-1003', '1002')).toEqual([third, second]);
+});
+
+test.each(['CAF=x+9_a/b=@mail.example.com', '20260101.123-1-ann@example.org', '1234.5678@localhost'])(
+  'so has the Message-ID %s',
+  (id) => expect(redacted(`Message-ID: <${id}>`).replace(stable, '#')).toBe('Message-ID: <#>'),
+);
+
+test.each(['ann.lee@example.org', 'ann1985@example.org', '12345678@qq.com', '20261234@example.edu'])(
+  "%s could be a person's, so it is numbered, since a digest would let a guess be tested",
+  (address) => {
+    expect(redacted(`<id>bo@example.org</id><id>${address}</id>`)).toBe('<id>…</id><id>…-2</id>');
+    expect(redacted(`{"id":"${address}"}`, { keepIdentifiers: true })).toBe('{"id":"…"}');
+  },
+);

@@ -1,8 +1,10 @@
 import fc from 'fast-check';
+import tlds from 'tlds';
 import { expect, test } from 'vitest';
 import { redactEmails } from '../../src/redact/index.js';
+import { prepareRedaction } from '../../src/redact/redactor.js';
 import { ADDRESSES, INNOCENTS } from './addresses.js';
-import { latin1, SAMPLES, split, unmarked, written } from './support.js';
+import { latin1, SAMPLES, split, unmarked, WITHHELD, written } from './support.js';
 
 const RUNS = { seed: 20261, numRuns: Number(process.env.PROPERTY_RUNS ?? 300) };
 
@@ -33,11 +35,21 @@ const mixture = fc.array(part, { maxLength: 8 }).map((parts) => parts.join(''));
 const sizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 9 }), fc.integer({ min: 1, max: 3000 })), { minLength: 1 });
 const contentType = fc.constantFrom(undefined, 'text/plain', 'application/json', 'text/yaml', 'image/png');
 
+/** The bytes, or else the refusal. */
+function outcomeOf(redact: () => Buffer) {
+  try {
+    return redact().toString('latin1');
+  } catch (error) {
+    expect(error.code).toBe('ERR_CANNOT_REDACT');
+    return error.why;
+  }
+}
+
 test('the bytes are the same wherever the chunks split', () => {
   const property = fc.property(mixture, sizes, contentType, (text, sizes, contentType) => {
     const options = { contentType, pseudonymKey: 'key' };
     const bytes = Buffer.from(text);
-    expect(written(split(bytes, sizes), options).toString()).toBe(redactEmails(bytes, options).toString());
+    expect(outcomeOf(() => written(split(bytes, sizes), options))).toBe(outcomeOf(() => redactEmails(bytes, options)));
   });
   fc.assert(property, RUNS);
 });
@@ -68,8 +80,7 @@ test('the same holds for any bytes, in any charset', () => {
   const type = fc.constantFrom('text/html', 'application/octet-stream');
   const property = fc.property(bytes, sizes, type, charset, (pieces, sizes, type, charset) => {
     const [input, options] = [latin1(pieces.join('')), { contentType: `${type}; charset=${charset}` }];
-    const whole = redactEmails(input, options);
-    expect(written(split(input, sizes), options).toString('latin1')).toBe(whole.toString('latin1'));
+    expect(outcomeOf(() => written(split(input, sizes), options))).toBe(outcomeOf(() => redactEmails(input, options)));
   });
   fc.assert(property, RUNS);
 });
@@ -108,4 +119,47 @@ test('text with no address comes back identical', () => {
     expect(written(split(Buffer.from(text), sizes)).toString()).toBe(text);
   });
   fc.assert(property, RUNS);
+});
+
+test("an address is withheld under every country's ending and the common others, whatever its first label", () => {
+  const common = 'com org net edu gov info biz app dev xyz online tech site shop cloud email pro name'.split(' ');
+  const telling = 'self this np numpy torch tf odata redfish got plt 10x 4x4 24x7 2x v1 163 2026-01-01 openssh utf-8';
+  const label = fc.oneof(fc.constantFrom(...telling.split(' ')), fc.stringMatching(/^[a-z\d]{1,8}(?:-[a-z\d]{1,4})?$/));
+  const place = fc.constantFrom(
+    'Email: #',
+    '<td>#</td>',
+    '"#"',
+    '#(22) 555 0100',
+    'email = #\n',
+    'Ann - # - Bo',
+    '1,#,2',
+  );
+  for (const ending of [...tlds.filter((each) => /^[a-z]{2}$/.test(each)), ...common]) {
+    const property = fc.property(label, fc.constantFrom('', '.co', '.ac'), place, (first, second, text) => {
+      expect(redactEmails(text.replace('#', `jane.doe@${first}${second}.${ending}`))).toBe(text.replace('#', WITHHELD));
+    });
+    fc.assert(property, { seed: ending.charCodeAt(0) * 256 + ending.charCodeAt(1), numRuns: RUNS.numRuns / 15 });
+  }
+});
+
+test('a pause anywhere in an address does not let it through', async () => {
+  const spellings = [
+    ...['ida.moss@example.org', 'ida.moss%40example.org', 'ida.moss&#64;example&#46;org', 'ida.moss＠example.org'],
+    ...['ida.moss [at] example [dot] org', 'ida.moss<span>@</span>example.org', 'ida.moss@exa=\r\nmple.org'],
+    ...['jörg@bücher.example', '用户@例子.广告', 'ida.moss at example.org wrote:'],
+  ];
+  for (const spelling of spellings) {
+    const bytes = Buffer.from(`Dear all, ${spelling} and so on\n`);
+    for (let cut = 10; cut < bytes.length; cut++) {
+      const redactor = prepareRedaction({})('text/plain');
+      const parts = [
+        await redactor.write(bytes.subarray(0, cut)),
+        await redactor.flush(),
+        await redactor.end(bytes.subarray(cut)),
+      ];
+      expect(String(Buffer.concat(parts)), `${spelling} at ${cut}`).toMatch(
+        /^Dear all, [^@＠]*email-withheld(?!.*(?:exam|org|告))/s,
+      );
+    }
+  }
 });

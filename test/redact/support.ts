@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { openBody } from '../../src/redact/documents/open.js';
+import { openBody } from '../../src/redact/formats/table.js';
 import { createRedactionStream, type RedactOptions } from '../../src/redact/index.js';
 import { parseMediaType } from '../../src/redact/media-type.js';
 import { outermost } from '../../src/redact/redactor.js';
@@ -48,14 +48,6 @@ export function writer(options: RedactOptions = {}) {
 export function written(chunks: Uint8Array[], options?: RedactOptions) {
   const write = writer(options);
   return Buffer.concat([...chunks.map((chunk) => write(chunk)), write(EMPTY, true)]);
-}
-
-export function tarOf(name: string, content: string) {
-  const header = Buffer.alloc(512);
-  header.write(name);
-  header.write(`0000644\0${'0000000\0'.repeat(2)}${content.length.toString(8).padStart(11, '0')}\0`, 100);
-  header.write('ustar\x0000', 257);
-  return Buffer.concat([header, Buffer.from(content.padEnd(1536, '\0'))]);
 }
 
 export const PNG = latin1('\x89PNG\r\n\x1a\n\0\0\0\rtEXtAuthor\0ann@example.org \xff\xfe');

@@ -2,6 +2,8 @@ import { type BodyFilter, type Filtered, filterStream, hold, streamOf } from '..
 import { codingsOf } from '../../http/encoding.js';
 import type { Body, GateRequest, GateResponse, HeaderMap } from '../../http/message.js';
 import { firstHeader, headerNamed, statedLength, withoutHeaders, withoutStale } from '../../http/message.js';
+import type { ByteRange } from '../../redact/formats/range.js';
+import { isLabelledDocument } from '../../redact/formats/table.js';
 import { type MediaType, parseMediaType } from '../../redact/media-type.js';
 import type { Redactor } from '../../redact/redactor.js';
 import { CannotRedact } from '../../redact/work.js';
@@ -18,13 +20,16 @@ function resumes({ headers }: GateRequest): boolean {
   return /^\s*bytes\s*=\s*0*[1-9]\d*\s*-\s*$/i.test(String(headerNamed(headers, 'range')));
 }
 
-const SOME_BINARY_TYPE = 'application/cbor';
-const DOCUMENT_TYPE = /zip|pdf|tar$|java-archive|openxml|oasis/;
-const DOCUMENT_NAME = /\.(?:t?gz|tar|zip|jar|whl|pdf|docx|xlsx|pptx|od[tsp]|epub)$/i;
+const isDocument = ({ url }: GateRequest, { headers }: GateResponse): boolean =>
+  isLabelledDocument(typeOf(headers).essence, url.pathname);
 
-/** The middle of a document looks like noise, so only its type or its name can tell. */
-function isDocument({ url }: GateRequest, { headers }: GateResponse): boolean {
-  return DOCUMENT_TYPE.test(typeOf(headers).essence) || DOCUMENT_NAME.test(url.pathname);
+/** Which part of its file a response holds, if it must fit other parts. All of a file, by `bytes=0-`, need not. */
+function rangeOf({ headers: asked }: GateRequest, { status, headers }: GateResponse): ByteRange | undefined {
+  if (status !== 206) return undefined;
+  const [, first = 0, last, size] = /(\d+)-(\d+)\/(\d+)?/.exec(firstHeader(headers, 'content-range') ?? '') ?? [];
+  const range = { cutsStart: Number(first) > 0, cutsEnd: last !== undefined && Number(last) + 1 !== Number(size) };
+  const isAll = !range.cutsStart && !range.cutsEnd && /=\s*0+\s*-\s*$/.test(String(headerNamed(asked, 'range')));
+  return isAll ? undefined : range;
 }
 
 /** Throws for a part of a body that could not be used as the caller means to. True for the rest of a download. */
@@ -38,8 +43,7 @@ function checkPart(request: GateRequest, response: GateResponse): boolean {
     }
     return true;
   }
-  const isFromStart = /^\s*bytes\s+0-/i.test(firstHeader(headers, 'content-range') ?? '');
-  if (status === 206 && !isFromStart && isDocument(request, response)) {
+  if (rangeOf(request, response)?.cutsStart && isDocument(request, response)) {
     throw withPlace(new CannotRedact('it is a part of a document, which can only be opened whole'), request);
   }
   return false;
@@ -94,7 +98,8 @@ function filterOf(redactor: Redactor, exchange: Exchange): BodyFilter {
     }
   };
   return {
-    write: (chunk) => run(() => redactor.writeFromStream(chunk)),
+    write: (chunk) => run(() => redactor.write(chunk)),
+    flush: () => run(() => redactor.flush()),
     end: (chunk) => run(() => redactor.end(chunk)),
     destroy: (error) => redactor.destroy(error ?? undefined),
   };
@@ -144,18 +149,15 @@ export const redact: Step = async (exchange, next) => {
 
   const contentType = firstHeader(headers, 'content-type');
   const length = statedLength(headers) || undefined;
-  // The middle of a binary file may well begin like a line of text, so its first line is given no weight.
-  const redactor = createRedactor(isRest ? SOME_BINARY_TYPE : contentType, {
-    length,
-    issued: issued.issuerFor(request.url),
-  });
+  const range = rangeOf(request, response);
+  const redactor = createRedactor(contentType, { length, range, issued: issued.issuerFor(request.url) });
   trace.redactor = redactor;
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.
   const waits = !(body instanceof Uint8Array) && (isRest || (!!length && typeOf(headers).kind !== 'text'));
   const redacted = await redactBody(body, filterOf(redactor, exchange), waits);
   signal.throwIfAborted();
-  if (isRest && !redactor.keepsLength) throw streamOf(body)?.errored ?? cannotResume(request);
+  if (isRest && !redactor.isBinary) throw streamOf(body)?.errored ?? cannotResume(request);
   response.body = redacted.body;
   response.headers = headersFor(headers, redacted, redactor);
   return response;

@@ -35,6 +35,11 @@ const core = ahead('@|[aä]t', 'i');
 export const OTHER_SIGNS = '[([](?:a|arr?oba(?:se?)?|chez|chiocciola)[)\\]] ?|(?<= )\\(\\) ';
 const otherSign = ahead(OTHER_SIGNS);
 
+/** Texinfo writes the sign twice. So do linkers and some languages, but not before a domain in lower case. */
+const doubledSign = ahead('(?<=\\w)@@(?:[a-z\\d-]{1,63}\\.){1,4}(?:com|org|net|edu|gov|info|[a-z]{2})(?![\\w([])');
+/** A spreadsheet's formula escapes the sign in a column's name, as in `Table1[ann'@example.org]`. */
+const inColumnName = ahead("(?<=\\[[^\\][]{0,128}\\w')@(?=[^\\][']{1,128}\\])");
+
 const SURROUNDINGS = [
   { form: 'bracketed', opening: behind(' {0,2}[[({<]{1,2} ?'), closing: ahead(' ?[\\])}>]{1,2} {0,2}') },
   { form: 'bracketed', opening: behind(' [-_*]'), closing: ahead('[-_*] ') },
@@ -60,6 +65,8 @@ export function readAtSign({ text, spellingOf }: Surroundings, index: number): A
     if (before) return { form: isPicture ? 'bracketed' : form, start: index - before.length, end: end + after.length };
   }
   if (word !== '@') return null;
+  if (doubledSign(text, index)) return { form: 'sign', start: index, end: end + 1 };
+  if (inColumnName(text, index)) return { form: 'sign', start: index - 1, end };
   if (text[index - 1] === ' ') return { form: 'bare', start: index - 1, end };
   return text[end] === ' ' ? { form: 'bare', start: index, end: end + 1 } : { form: 'sign', start: index, end };
 }
@@ -81,6 +88,9 @@ export function hasKnownEnding(domain: string): boolean {
   const ending = domain.slice(domain.lastIndexOf('.') + 1).toLowerCase();
   return registered.has(ending) || PRIVATE.has(ending) || ending.startsWith('xn--');
 }
+
+export const MAILBOX_HOST =
+  /^(?:gmail|googlemail|outlook|hotmail|yahoo|icloud|protonmail|gmx|yandex|qq|163|126|naver)\.[a-z.]{2,6}$/i;
 
 export const isGeneric = (domain: string): boolean => /\.(?:com|org|net|edu|gov)$/i.test(domain);
 
@@ -122,7 +132,7 @@ const RELEASE_NAMES = setOf('alpha beta rc pre final release snapshot latest can
 
 const VERSION = /^v?\d+\.(?:\d|x\b)/i;
 const CHARSET = /^(?:utf|iso)-\d/i;
-const SCALE_OR_DATE = /^(?:\d+x\d*[._-]|\d{4}-\d\d-\d\d)/i;
+export const SCALE_OR_DATE = /^(?:\d+x\d*[._-]|\d{4}-\d\d-\d\d)/i;
 
 const DOT = `\\.|${MARKED_DOT}|${BARE_DOT}`;
 const dotAt = ahead(DOT);
@@ -200,11 +210,13 @@ export function readDomain(text: string, start: number): Domain | null {
     // A file may be named after an address: "ann@example.com.png".
     inFileName ||= FILE_EXTENSIONS.has(ending) || RELEASE_NAMES.has(ending);
     const familiar = FAMILIAR.has(ending);
+    if (!hasKnownEnding(ending) && labels.length > 1 && isGeneric(`.${labels.at(-1)?.text}`)) continue;
     // A doubtful ending after the word "dot" must not hide the whole domain before it.
     const mayBeProse = last.dot === '.' && labels[1]?.dot === '.' && dotsOf(labels) === 'bare';
-    if ((inFileName || mayBeProse) && !familiar) continue;
     const name = [...labels.map((label) => label.text), topLevel].join('.');
-    if ((inFileName || !familiar) && (VERSION.test(name) || SCALE_OR_DATE.test(name))) return null;
+    if (inFileName ? !isMailDomain({ name, familiar }) : mayBeProse && !familiar) continue;
+    if ((inFileName || !familiar) && VERSION.test(name)) return null;
+    if ((inFileName || !hasKnownEnding(name)) && SCALE_OR_DATE.test(name)) return null;
     // "1.2.0.dev" is a version, and "10.0.0.1.example.dev" a host.
     if (VERSION.test(name) && /^\d/.test(labels.at(-1)?.text ?? '')) return null;
     return { name, end: last.start + topLevel.length, familiar, dots: dotsOf([...labels, last]) };
@@ -254,9 +266,22 @@ const inMailLink = behind('(?<=mailto:)[A-Za-z\\d][\\w.+-]{0,63}(?:[!#*/=~][\\w.
 /** Gmail's Message-IDs hold equals signs, and are often the last segment of an archive's URL. */
 const gmailMessageId = behind('(?<![\\w+-])(?:CA|AANLk)[\\w+=-]{16,128}');
 
-/** Papers list their authors as `{ann, bo}@example.edu`. LaTeX escapes the braces. */
-const NAME = '[A-Za-z][\\w.+-]{0,63}';
-const namesInBraces = behind(`(?<![$\\\\])\\\\{0,4}\\{ ?${NAME}(?: ?[,;|] ?${NAME}){1,31} ?\\\\{0,4}\\}`);
+/** Papers list their authors as `{ann, bo}@example.edu`, and sometimes in other brackets. LaTeX escapes the braces. */
+const NAME = '[A-Za-z][\\w.+-]{0,63}(?: [A-Za-z][\\w.+-]{0,63})?';
+const MORE_NAMES = `(?: ?[,;|/] ?${NAME})`;
+const namesInBraces = behind(`(?<![$#%\\\\])\\\\{0,4}\\{ {0,2}${NAME}${MORE_NAMES}{0,31},? {0,2}\\\\{0,4}\\}`);
+const namesInBrackets = behind(`(?<![\\w$)\\]])(?:\\(${NAME}${MORE_NAMES}{1,31}\\)|\\[${NAME}${MORE_NAMES}{1,31}\\])`);
+/** In a template, the braces hold a variable that says what is to be put there. */
+const VARIABLE =
+  /^(?:[\W_]*(?:user|name|first|last|sur|given|family|full|nick|login|local|part|account|alias|handle|id|uid|uuid|e?mail|address|prefix|suffix|your|author|initials?|recipient|sender|random|index|number|slug|self|this))+[\W_]*$|^\W*\w\W*$/i;
+
+function readNames(text: string, at: AtSign, domain: Domain): string | undefined {
+  const names = namesInBraces(text, at.start) ?? (isMailDomain(domain) ? namesInBrackets(text, at.start) : undefined);
+  if (!names || /[,;|]/.test(names)) return names;
+  // One name in braces is also how LaTeX, BibTeX and many templates write other things.
+  return isMailDomain(domain) && !VARIABLE.test(names) ? names : undefined;
+}
+
 /** `r&d`, where it stands alone. After `=` or `?`, an ampersand separates a query's fields. */
 const withAmpersand = behind(`(?<=^|[\\s"'(>]|mailto:)[A-Za-z]{1,32}&[A-Za-z][\\w.+-]{0,63}`);
 /** A list's bounce address holds a subscriber's, with `=` for its at sign. */
@@ -307,11 +332,13 @@ function readWhole(text: string, at: AtSign, domain: Domain): string | undefined
   const shortened = /[.*\u2026]/.test(text.charAt(at.start - 1)) && cutShort(text, at.start);
   // "Wait... at example.org" is prose.
   if (shortened && hasKnownEnding(domain.name) && (at.form !== 'bare' || /\w[._]\w/.test(shortened))) return shortened;
+  const mayBeList = /[})\]]/.test(text.charAt(at.start - 1)) && text.slice(at.start, at.end).includes('@');
+  const list = mayBeList && readNames(text, at, domain);
+  if (list) return list;
   if (at.form !== 'sign') return undefined;
   const bracketed = text[domain.end] === '>' ? inAngleBrackets(text, at.start) : undefined;
   if (bracketed && /\w/.test(bracketed)) return bracketed;
   if (domain.name === 'mail.gmail.com') return gmailMessageId(text, at.start);
-  if (text[at.start - 1] === '}') return namesInBraces(text, at.start);
   return inMailLink(text, at.start) ?? withAmpersand(text, at.start) ?? withSubscriber(text, at.start);
 }
 

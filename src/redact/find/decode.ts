@@ -1,7 +1,12 @@
 // Undoes escapes of every kind, so that one set of rules finds an address however it is spelt.
 
 import { decodeHTMLStrict } from 'entities/decode';
-import type { Wrapping } from './marks.js';
+
+/**
+ * How a long line goes on in the next one. Plain text is `maybe-quoted`: it is read for those escapes of
+ * quoted-printable that are unlikely to be a `name=value`. So is `folded`, the form of iCalendar and vCard.
+ */
+export type Wrapping = 'none' | 'maybe-quoted' | 'quoted-printable' | 'folded';
 
 /** In text read from bytes: a byte that belongs to the character before it. */
 export const TRAIL = '\uffff';

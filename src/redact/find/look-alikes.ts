@@ -1,6 +1,6 @@
 // Much that has the shape `name@host.tld` is no address: a login, a git remote, a handle, or a name in code.
 
-import { type Candidate, hasKnownEnding, isGeneric, isMailDomain } from './address.js';
+import { type Candidate, hasKnownEnding, isGeneric, isMailDomain, SCALE_OR_DATE } from './address.js';
 import { ahead, behind, LETTER_OR_DIGIT } from './patterns.js';
 
 const afterMailto = behind('mailto:/{0,2}', 'i');
@@ -29,20 +29,27 @@ const afterRepository = behind('(?:(?<![^\\s"\'/:>`])@[\\w-]{1,64}|uses: [\\w./-
 const afterFolder = behind('(?:^|[\\s"\'(=`])(?:\\.{1,2}|[\\w-]{1,64})/(?:[\\w./-]{0,128}/)?');
 const COUNTRY_OR_EXTENSION = /\.(?:md|py|sh|rs)$/;
 
-const beforeArguments = ahead('\\([-\\d)]');
-const RECEIVER = /^(?:self|this|np|numpy|jnp|torch|tf|Model)\./;
-/** A matrix's attribute, or Kotlin's label. */
-const EXPRESSION = /^(?:\w{1,2}@[A-Z]\w?\.[a-z]{3}|(?:this|super)@[A-Z])/;
+/** Kotlin's label. */
+const LABEL = /^(?:this|super)@[A-Z]/;
+
+// In Python the sign multiplies matrices, as in `y = W@x.data`. Each of these is some evidence of such an expression.
+
+const afterAssignment = behind('(?:[\\w\\])] ?[-+*/]?= ?|\\breturn )[-(]{0,3}');
+const afterShortTarget = behind('(?<![\\w.-])(?!to|cc)[A-Za-z_]\\w? [-+*/]?= [-(]{0,3}');
+const afterOperator = behind('[\\w)\\]] (?:[+*/]|(?<=\\w = [^\\n]{1,80})-) \\(?');
+/** A variable, a call, an index, or a product that ends as no address does. */
+const afterOperand = behind('(?:(?<![\\w.@-])[A-Za-z]|[)\\]]|@[\\w.]{1,64}\\.(?:[a-z]?[A-Z]|[a-z]{4,16})) [-+*/] \\(?');
+const beforeOperator = ahead('\\)? [-+*/] [A-Za-z(]');
+const beforeParenthesis = ahead('[([]');
+/** Arguments that are no remark such as "(work)", and no telephone's area code. */
+const beforeArguments = ahead('\\((?:\\)|-?\\d[,)]|[A-Za-z_]\\w?\\)|[\\w.]{1,32}[,=(@[])|_\\w{1,64}\\(');
 
 /** More of a name, a call with an argument, an index or a value. */
 const beforeMoreCode = ahead('[_(\\[=]');
-const beforeRestOfCall = ahead('(?:_\\w{1,64}\\(|\\([a-z_]\\w{0,32}[,)])');
 const beforeEndOfKey = ahead('"\\s{0,8}:');
 const afterAttributeValue = behind('\\w=');
-/** OData's and Redfish's annotations of a property. */
-const ANNOTATION = /^(?:odata|redfish)\./i;
-/** A linker's names for its tables and relocations. */
-const RELOCATION = /^(?:got|plt|toc|gotpcrel|gottprel|tlsgd|tprel|dtprel)\.(?:plt|got|sec|ha|hi|lo)$/i;
+/** OData's and Redfish's annotations of a property, and a linker's names for its tables and relocations. */
+const ANNOTATION = /^(?:odata|redfish)\.|^(?:got|plt|toc|gotpcrel|gottprel|tlsgd|tprel|dtprel)\.(?:plt|sec|ha|hi|lo)$/i;
 /** A GraphQL cache's references to a part of a value, such as `$A:QQ==.items@filterEmpty.0.parts.0`. */
 const afterReference = behind('["\']\\$\\w{1,16}:[^\\s"\']{0,256}');
 const beforeIndex = ahead('\\.\\d{1,3}(?:\\.\\w|\\\\?["\'])');
@@ -65,12 +72,15 @@ function isAttribute({ around: { text }, local, domain }: Candidate): boolean {
 
 /** A name whose ending is no domain's, in a place where code has names. */
 function isQualifiedName({ around: { text }, local, domain }: Candidate): boolean {
-  if (ANNOTATION.test(domain.name) || RELOCATION.test(domain.name)) return true;
+  // The commonest annotation ends as Indonesia's domains do, so it must also be a key.
+  if (domain.name === 'odata.id') return beforeEndOfKey(text, domain.end) !== undefined;
   // Compiled Python has `Class.test_name` after a length, which can be the byte of an at sign.
   if (hasKnownEnding(domain.name)) return text[domain.end] === '_' && /^[A-Z]\w*[a-z]\.\w+$/.test(domain.name);
   // A mistyped address can be a key too, but its ending is short.
   const isKey = /\.\w{5,}$/.test(domain.name) && beforeEndOfKey(text, domain.end);
-  return Boolean(isKey || beforeMoreCode(text, domain.end) || afterFolder(text, local.start));
+  return Boolean(
+    isKey || ANNOTATION.test(domain.name) || beforeMoreCode(text, domain.end) || afterFolder(text, local.start),
+  );
 }
 
 /** A path through an object, whose names and indexes are parted by dots. Many plain words are top-level domains. */
@@ -112,29 +122,52 @@ function isRemote({ around: { text }, local, domain }: Candidate): boolean {
   return Boolean(beforeRemotePath(text, domain.end) || afterLoginCommand(text, local.start));
 }
 
-/** A package's branch, a file in a folder, or a product of matrices. */
-function isCode({ around: { text }, local, domain }: Candidate): boolean {
+/** A package's branch, or a file in a folder. */
+function isPath({ around: { text }, local, domain }: Candidate): boolean {
   if (afterPackageUrl(text, local.start) || afterRepository(text, local.start)) return true;
-  if (COUNTRY_OR_EXTENSION.test(domain.name)) return Boolean(afterFolder(text, local.start));
-  const isCall = Boolean(beforeArguments(text, domain.end) || beforeRestOfCall(text, domain.end));
-  return isCall || RECEIVER.test(domain.name) || EXPRESSION.test(`${local.name}@${domain.name}`);
+  const mayBeFile = COUNTRY_OR_EXTENSION.test(domain.name) || SCALE_OR_DATE.test(domain.name);
+  return mayBeFile && Boolean(afterFolder(text, local.start));
+}
+
+/** The place must show an expression, and the more surely the more the ending is like an address's. */
+function isExpression({ around: { text }, local, domain }: Candidate): boolean {
+  const { start, name } = local;
+  if (/\.(?:com|org|edu|gov)$/i.test(domain.name) || !/^[A-Za-z_][\w.]*$/.test(name)) return false;
+  const isKnown = hasKnownEnding(domain.name);
+  const evidence = [
+    // Settings assign addresses too, so this alone is never enough.
+    (isKnown || name.length <= 2) && afterAssignment(text, start),
+    afterShortTarget(text, start),
+    afterOperator(text, start),
+    afterOperand(text, start),
+    beforeOperator(text, domain.end),
+    beforeParenthesis(text, domain.end),
+    beforeArguments(text, domain.end),
+    // Matrices have names of a capital letter.
+    /^[A-Z]@[A-Za-z]\.|^\w@[A-Z]\w?\./.test(`${name}@${domain.name}`),
+  ].filter(Boolean).length;
+  const isShort = name.length <= 2;
+  if (!isKnown) return evidence > 0 || (name.length === 1 && /\.[a-z]{5,}$/.test(domain.name));
+  const needed = isMailDomain(domain) && !/\.[a-z]+[A-Z]\w*$/.test(domain.name) ? 3 : 2;
+  return evidence + Number(isShort) >= needed;
 }
 
 /** True where what stands around `name@host.tld` shows it to be something other than an address. */
 export function isLookAlike(candidate: Candidate): boolean {
   const { around, local, domain } = candidate;
   if (afterMailto(around.text, local.start)) return false;
-  if (!domain.familiar && (domain.dots === 'bare' || isCode(candidate) || isQualifiedName(candidate))) return true;
+  if (!domain.familiar && (domain.dots === 'bare' || isPath(candidate) || isQualifiedName(candidate))) return true;
+  if (isExpression(candidate) || (!domain.familiar && LABEL.test(`${local.name}@${domain.name}`))) return true;
   if (isAttribute(candidate) || isSshName(candidate) || isPropertyPath(candidate)) return true;
   return isHandle(candidate) || isUserinfo(candidate) || isRemote(candidate);
 }
 
-const TELLING_HOST = new RegExp(`${RECEIVER.source}|${ANNOTATION.source}|${RELOCATION.source}|^openssh|^v\\d`, 'i');
+const TELLING_HOST = /^(?:openssh\.com$|odata\.id$|v\d)/;
 
 /** False only if a simple address, with a separator on each side, is sure to be no look-alike. */
 export function mayBeLookAlike(text: string, start: number, name: string, host: string): boolean {
   if (name === 'git' || SSH_ALGORITHM.test(name) || TELLING_HOST.test(host) || !hasKnownEnding(host)) return true;
-  return text[start - 1] === ' ' && afterLoginCommand(text, start) !== undefined;
+  return text[start - 1] === ' ' && (afterLoginCommand(text, start) !== undefined || text.endsWith('return ', start));
 }
 
 // The quality of each base in a DNA sequence is one printable character, so addresses turn up there by chance.

@@ -3,16 +3,13 @@
 // text the rules may see, and how much a stream may let go.
 
 import type { MediaType, Syntax } from '../media-type.js';
+import { DATA_URL, JSON_KEY } from '../text/base64.js';
 import { OTHER_SIGNS } from './address.js';
-import { INLINE_MARKUP, INLINE_NAME, matchesAt } from './patterns.js';
+import type { Wrapping } from './decode.js';
+import { behind, INLINE_MARKUP, INLINE_NAME, matchesAt } from './patterns.js';
+import { Sieve } from './sieve.js';
 
-/**
- * How a long line goes on in the next one. Plain text is `maybe-quoted`: it is read for those escapes of
- * quoted-printable that are unlikely to be a `name=value`. So is `folded`, the form of iCalendar and vCard.
- */
-export type Wrapping = 'none' | 'maybe-quoted' | 'quoted-printable' | 'folded';
-
-/** The marks at which it can change. */
+/** The marks at which the wrapping can change. */
 const TRANSFER_ENCODING = /(?<=transfer-)encoding:/iy;
 const CARD_EDGE = /(?<=[\n\r](?:BEGIN|END):|^(?:\xef\xbb\xbf|\ufeff)?BEGIN:)VCA(?=RD|LENDAR)/y;
 const CARD_START = /(?<=BEGIN:)/y;
@@ -22,6 +19,8 @@ const SOFT_BREAK = /(?<==)[\n\r]|(?<==\r)\n/y;
 const FOLD = /\r?\n(?:[ \t]|$)|\r$/y;
 
 const AFTER_ENCODED_WORD = /(?<=\?[BQ]\?[^\s?]{0,256}\?=\r?)/iy;
+
+const AFTER_SECTION = /(?<=;\r?)(?<=\*\d{1,3}\*?=[^\n;]{0,200};\r?)/y;
 
 export function initialWrapping({ syntax }: MediaType): Wrapping {
   if (syntax === 'card') return 'folded';
@@ -41,8 +40,9 @@ export function wrappingFrom(line: string, mark: number, current: Wrapping, init
 /** Whether the line goes on after the line break at this offset. */
 function isWrapped(text: string, offset: number, wrapping: Wrapping): boolean {
   if (wrapping === 'none') return false;
-  // An encoded word ends in an equals sign too, and the next one may go on with its text.
-  if (matchesAt(AFTER_ENCODED_WORD, text, offset)) return matchesAt(FOLD, text, offset);
+  // After an encoded word, or a section of a parameter, the header's next line may go on with its text.
+  const mayGoOn = matchesAt(AFTER_ENCODED_WORD, text, offset) || matchesAt(AFTER_SECTION, text, offset);
+  if (mayGoOn) return matchesAt(FOLD, text, offset);
   return matchesAt(SOFT_BREAK, text, offset) || (wrapping === 'folded' && matchesAt(FOLD, text, offset));
 }
 
@@ -114,32 +114,21 @@ export function lastSafeCut(text: string, least: number, end: number, wrapping: 
   return gap > 0 && !MAY_OPEN_A_LOCAL_PART.test(text.slice(cut, gap)) ? gap : cut;
 }
 
-/** 0x20 makes a letter lower case. */
-const lowerCaseAt = (text: string, offset: number): number => text.charCodeAt(offset) | 0x20;
+/** Whatever an address can be written with: its characters, escapes, soft line breaks, inline markup and "[at]". */
+const WORD_PART = [
+  // An unfinished tag, a string that may be a key, and a domain in Chinese, which has no spaces to end a word.
+  '<[^<>]{0,200}$|(?<=@[\\w.-]{1,128})"\\s{0,64}$|@[\\x80-\\uffff.]{1,96}$',
+  ' ?[[({<]? ?(?:(?<![a-z])(?:at|dot)|@) ?[\\])}>]? ?|[[({]',
+  `=\\r?\\n|=\\r|${INLINE_MARKUP}`,
+  "[\\w.+%@&#;\\\\=?*$'/-]\\0{0,3}|[\\xc2-\\xdf][\\x80-\\xbf]?|[\\xc0-\\u052f](?![\\x80-\\xbf])|\\xef(?:\\xbc\\xa0?)?|＠",
+].join('|');
+const lastWord = behind(`(?:${WORD_PART}){0,320}`, 'i');
 
-/** Rules out most words with "at" inside. It lets `data-cfemail` pass, and the `b` or `c` that ends an escaped bracket. */
-function mayStandAlone(text: string, at: number): boolean {
-  const before = lowerCaseAt(text, at - 1);
-  if (before > 0x64 && before <= 0x7a) return false;
-  const after = lowerCaseAt(text, at + 2);
-  return after < 0x61 || after > 0x7a || text[at + 3] === '-';
-}
-
-/**
- * The offsets from `start` on of the word "at", in any case, and a few others.
- * A pattern took half of the redactor's time. A native search stops at each first letter, and capitals are rare.
- */
-function findWordAt(text: string, start: number): number[] {
-  const found: number[] = [];
-  for (const word of ['at', 'At']) {
-    for (let at = text.indexOf(word, start); at >= 0; at = text.indexOf(word, at + 2)) {
-      if (mayStandAlone(text, at)) found.push(at);
-    }
-  }
-  for (let last = text.indexOf('T', start + 1); last >= 0; last = text.indexOf('T', last + 1)) {
-    if (lowerCaseAt(text, last - 1) === 0x61 && mayStandAlone(text, last - 1)) found.push(last - 1);
-  }
-  return found;
+/** Where the text's last word starts, which more text may yet make an address. */
+export function startOfLastWord(text: string, wrapping: Wrapping): number {
+  // In a card, the next line may go on with the word.
+  const end = wrapping === 'folded' ? text.trimEnd().length : text.length;
+  return end - (lastWord(text, end)?.length ?? 0);
 }
 
 /** No mark, with what is looked at after it, is longer than this. */
@@ -150,10 +139,12 @@ const NO_DOMAIN = [
   '[\\^~*$]|&lt;(?![!/]|span)|[\\w-]{0,64}&gt;/',
   ` ?[\\w-]{0,64}(?:["',/:;@\`]|\\n[^ \\t]|</(?:(?!${INLINE_NAME})\\w|\\w+>(?:[ ,)]|\\.\\s|\\.?</(?:p|li)>)))`,
   '[\\w-]{1,64} (?:[a-ce-z|]|--)',
+  // The rules of CSS.
+  '(?:media|supports|container|font-face|layer|page) ?(?:\\{(?! ?(?:\\.|d[o0]t))|\\([\\w-]{1,32}:)',
   '\\d{1,16}\\.[\\d.x]{1,32}(?:[\\s"\',/:;@`]|</)',
 ].join('|');
 /** Before `@`: anything but a space or a separator, or else a word and a space, a fold, or a word and inline markup. */
-const MAY_END_LOCAL_PART = `[^\\t>,: ]|[\\w\\x80-\\uffff] |\\n[ \\t]|[\\w;.\\x80-\\uffff]${INLINE_MARKUP}{1,6}`;
+const MAY_END_LOCAL_PART = `[^\\t>,: ]|[\\w}\\x80-\\uffff] |\\n[ \\t]|[\\w;.\\x80-\\uffff]${INLINE_MARKUP}{1,6}`;
 
 /** The rules would keep a git remote too, but it is the commonest thing that looks like an address in a manual. */
 const GIT_REMOTE = '(?<=ssh://git)@[\\w.-]{1,64}[:/][\\w~][^\\s@]{0,32}/|(?<=[\\s">]git)@[\\w.-]{1,64}:\\w';
@@ -162,11 +153,8 @@ const IN_BRACKETS = '(?<=(?:<|&lt;|u003[cC])[\\w.+-]{1,64} ?)@';
 
 const PICTURED = `(?<=(?:alt|ALT)=\\\\?["']? ?[[(]?)@`;
 
-const OTHER_SIGN = new RegExp(`(?<=\\w ?)(?:${OTHER_SIGNS})\\w`, 'y');
-const GERMAN_AT = /(?<=[([{]\xc3?).t[)\]}]/y;
-/** The types that hold text. Without a type, a `data:` URL is plain text. */
-const TEXT_TYPE = 'text\\\\?/[\\w.+-]{1,40}|[\\w.+\\\\/-]{1,60}(?:json|xml|script|rfc822)';
-const DATA_URL = `data:(?:${TEXT_TYPE})?(?:; ?[\\w-]{1,16}=[^\\s;,]{1,64}){0,3}`;
+/** Texinfo doubles the at sign. */
+const DOUBLED = '(?<=\\w)@@(?=[\\w-]{1,64}\\.\\w)';
 
 /** After `&`: the at sign, the word "at", or the `%4` of `%40`. */
 const AT_ENTITY = [
@@ -175,60 +163,80 @@ const AT_ENTITY = [
   '(?:#37|#x25|percnt);(?:40|&#52;|&#x34;)',
 ].join('|');
 
-/**
- * The rare characters by which an at sign in some spelling shows, each with a pattern that is tried where it stands.
- * The lines that tell how lines are wrapped are found likewise. Searching for each of these
- * natively is faster than one pattern for all, which must stop at every character.
- */
-const NEEDLES: readonly (readonly [string, RegExp?])[] = [
-  [
-    '@',
-    new RegExp(
-      `(?=@(?!${NO_DOMAIN}))(?!${GIT_REMOTE})(?:(?<=^|${MAY_END_LOCAL_PART})|(?<= )(?=@[ \\])}>]))|${IN_BRACKETS}|${PICTURED}`,
-      'y',
-    ),
-  ],
-  [
-    '40',
-    /(?<=[%=x]|(?:[%=x]|u00)25|%2525|[ux{]0{0,6})40|(?<=\w[-*](?:25)?)40(?![\da-f]{2}-[\da-f]{4})(?=[a-z\d][\w*-]{0,64}(?:\.|[-*]2E)[a-z])/iy,
-  ],
-  ...['() ', '(a', '[a', '(ch', '[ch'].map((needle) => [needle, OTHER_SIGN] as const),
-  ['ät', GERMAN_AT],
-  ['\xa4t', GERMAN_AT],
-  ['?', /(?<==\?[\w.:*-]{1,40})\?[BQ]\?/iy],
-  ['64', new RegExp(`(?<=E<)64>|64,(?<=${DATA_URL};base64,)`, 'iy')],
-  ['&', new RegExp(`&(?:amp;|#38;){0,3}(?:${AT_ENTITY})`, 'iy')],
-  ['%', /%(?:25){0,3}(?:bc%(?:25){0,3}a0|26(?:%23(?:64|x40)|commat))/iy],
-  ['\\', new RegExp(`\\\\(?:uff20|ufe6b|100|u0025\\\\u0034|(?:u00|x)26(?:amp;){0,3}(?:${AT_ENTITY}))`, 'iy')],
-  ['BC=A0'],
-  ['\xef', /\xef(?:\xbc\xa0|\xb9\xab)/y],
-  ['＠'],
-  ['﹫'],
-  ['Enc', TRANSFER_ENCODING],
-  ['VCA', CARD_EDGE],
-];
-
 /** After `at`: the end of its brackets in some spelling, markup but for a manual's `<code>`, or a word with some spelling of a dot after it. */
 const AFTER_AT = [
   ' ?[\\])}>&%=\\\\\\x80-\\uffff]|[-_*]',
   `(?! <code) ?</?${INLINE_NAME}|(?<=alt=["'] ?at)`,
   ' [\\w-]{1,64}(?:\\.[\\w=&%\\\\\\x80-\\uffff]|,[\\w.,]{2,24}[>&]|[>&%=\\\\\\x80-\\uffff]| ?[[({<_]| -?dot)',
 ].join('|');
-/** Cloudflare's `data-cfemail` has no rare character, but it has an `at`, which must be searched for anyway. */
-const SPELT_AT = new RegExp(`(?<=[^a-z=/.]|%[57]b|%3c|u003c)at(?=${AFTER_AT})|ata-cfemail`, 'iy');
+
+const AT_SIGN = `(?=@(?!${NO_DOMAIN}))(?!${GIT_REMOTE})(?:(?<=^|${MAY_END_LOCAL_PART})|(?<= )(?=@[ \\])}>]))`;
+const OTHER_SIGN = new RegExp(`(?<=\\w ?)(?<!\\b(?:if|while|function) ?)(?:${OTHER_SIGNS})\\w`, 'y');
+
+/**
+ * Every kind of mark. `window` is what the sieve looks for: the character before the mark, the mark's own, and up to
+ * three more, in any case. `pattern` is then tried at the mark. Windows in one lane should be of one length.
+ */
+const MARKS: readonly { lane: number; window: RegExp; pattern: RegExp }[] = [
+  // The at sign, and the word.
+  { lane: 0, window: /.@/, pattern: new RegExp(`${AT_SIGN}|${IN_BRACKETS}|${PICTURED}|${DOUBLED}`, 'y') },
+  {
+    lane: 1,
+    window: /[^ad-z=/.]at[ \])}>&%=\\_*<"'\x80-\xff-]/,
+    pattern: new RegExp(`(?<=[^a-z=/.]|%[57]b|%3c|u003c)at(?=${AFTER_AT})`, 'iy'),
+  },
+  // Its escapes.
+  {
+    lane: 2,
+    window: /[%=xu{05*-]40/,
+    pattern:
+      /(?<=[%=x]|(?:[%=x]|u00)25|%2525|[ux{]0{0,6})40|(?<=\w[-*](?:25)?)40(?![\da-f]{2}-[\da-f]{4})(?=[a-z\d][\w*-]{0,64}(?:\.|[-*]2E)[a-z])/iy,
+  },
+  { lane: 3, window: /.&[#acp][0369xmuoe][\dfpmr]/, pattern: new RegExp(`&(?:amp;|#38;){0,3}(?:${AT_ENTITY})`, 'iy') },
+  { lane: 3, window: /.%[2b][56c][%2bc]/, pattern: /%(?:25){0,3}(?:bc%(?:25){0,3}a0|26(?:%23(?:64|x40)|commat))/iy },
+  {
+    lane: 3,
+    window: /.\\[u1x][f02][fe06]/,
+    pattern: new RegExp(`\\\\(?:uff20|ufe6b|100|u0025\\\\u0034|(?:u00|x)26(?:amp;){0,3}(?:${AT_ENTITY}))`, 'iy'),
+  },
+  { lane: 4, window: /=bc=a/, pattern: /BC=A0/y },
+  { lane: 4, window: /<64>/, pattern: /(?<=E<)64>/iy },
+  // Its full-width forms in UTF-8, and its names in other languages.
+  { lane: 3, window: /.\xef[\xbc\xb9][\xa0\xab]/, pattern: /\xef(?:\xbc\xa0|\xb9\xab)/y },
+  { lane: 4, window: /[\w ][([]a[)\]r]/, pattern: OTHER_SIGN },
+  { lane: 4, window: /[\w ][([]ch[ei]/, pattern: OTHER_SIGN },
+  { lane: 4, window: / \(\) /, pattern: OTHER_SIGN },
+  { lane: 4, window: /[([{\xc3][\xe4\xa4]t[)\]}]/, pattern: /(?<=[([{]\xc3?)[\xe4\xa4]t[)\]}]/y },
+  // Cloudflare's two ways to hide an address.
+  { lane: 4, window: /a-cfe/, pattern: /(?<=data)-cfemail/iy },
+  { lane: 4, window: /n#[\da-f][\da-f]/, pattern: /(?<=email-protection)#/y },
+  // The starts of encoded text, and of a document.
+  { lane: 4, window: /[\w.:*-]\?[bq]\?/, pattern: /(?<==\?[\w.:*-]{1,40})\?[BQ]\?/iy },
+  { lane: 4, window: /\w\*0[*=]/, pattern: /(?<=[;\s][a-z-]{1,32})\*0\*?=/iy },
+  { lane: 4, window: /e64,/, pattern: new RegExp(`64,(?<=${DATA_URL})`, 'iy') },
+  {
+    lane: 4,
+    window: /"[ctdb][oea][nxtd][tay]/,
+    pattern: new RegExp(`(?<=")${JSON_KEY}(?:[A-Za-z\\d+]|\\\\?/){8}`, 'y'),
+  },
+  { lane: 3, window: /.%pdf/, pattern: /%PDF-\d\.\d ?[\r\n]/y },
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: the header of a zip file's entry has them
+  { lane: 3, window: /.pk\x03\x04/, pattern: /PK\x03\x04[\n\x14-]/y },
+  // The lines that tell how other lines are wrapped.
+  { lane: 4, window: /-enco/, pattern: TRANSFER_ENCODING },
+  { lane: 4, window: /:vca/, pattern: CARD_EDGE },
+];
+
+let sieve: Sieve | undefined;
 
 /** The few offsets, from `start` on and in order, at which an address can be. Most text is read by this alone. */
 export function findMarks(text: string, start: number): number[] {
-  const marks: number[] = [];
-  for (const [needle, pattern] of NEEDLES) {
-    for (let at = text.indexOf(needle, start); at >= 0; at = text.indexOf(needle, at + 1)) {
-      if (!pattern || matchesAt(pattern, text, at)) marks.push(at);
-    }
+  sieve ??= new Sieve(MARKS);
+  const marks = sieve.find(text, start);
+  // The sieve reads bytes. V8 knows at once that a string of bytes has neither of these.
+  const { length } = marks;
+  for (const sign of ['＠', '﹫']) {
+    for (let at = text.indexOf(sign, start); at >= 0; at = text.indexOf(sign, at + 1)) marks.push(at);
   }
-  // Links to a page's own parts are too many to try a pattern on each.
-  for (let at = text.indexOf('#', start); at >= 0; at = text.indexOf('#', at + 1)) {
-    if (text[at - 1] === 'n' && text.endsWith('email-protection', at)) marks.push(at);
-  }
-  for (const at of findWordAt(text, start)) if (matchesAt(SPELT_AT, text, at)) marks.push(at);
-  return marks.sort((a, b) => a - b);
+  return marks.length > length ? marks.sort((one, other) => one - other) : marks;
 }

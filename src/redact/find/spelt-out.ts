@@ -8,6 +8,7 @@ import {
   hasKnownEnding,
   isGeneric,
   isMailDomain,
+  MAILBOX_HOST,
   readLocalPart,
   type Surroundings,
   type Verdict,
@@ -240,7 +241,6 @@ const KEYWORD = /^(?:if|while|for|with|until|unless|function|sizeof|return)$/;
 const beforeCode = ahead('[_([=]|\\.\\w');
 const MAIL_LINK = /mailto:|listinfo|mailman/i;
 const PROSE_AFTER = /^(?:and|or|the|an?|is|are|to|of|for|with|vs)\./i;
-const MAILBOX_HOST = /^(?:gmail|googlemail|outlook|hotmail|yahoo|icloud|protonmail|gmx|yandex)\.[a-z.]{2,6}$/i;
 
 function isLinkText(candidate: Candidate, kind: WordKind): boolean {
   const { domain } = candidate;
@@ -253,6 +253,17 @@ function isLinkText(candidate: Candidate, kind: WordKind): boolean {
 }
 
 const signOf = ({ around, at }: Candidate): string => around.text.slice(at.start, at.end);
+
+const afterNames = behind('(?<![\\w.@-])(?:[a-z][\\w.-]{1,31}, ?){2,16}');
+
+/** A paper's authors share a domain, as in "ann, bo, cyd @cs.example.edu". Gives the candidate with all their names. */
+export function withAllNames(candidate: Candidate): Candidate | null {
+  const { around, local, at, domain } = candidate;
+  const names = at.form === 'bare' && signOf(candidate).includes('@') && afterNames(around.text, local.start);
+  if (!names || !isMailDomain(domain) || !hasKnownEnding(domain.name)) return null;
+  if ((names + local.name).split(/, ?/).some((name) => PROSE.has(name))) return null;
+  return { ...candidate, local: { name: `{${names}${local.name}}`, start: local.start - names.length } };
+}
 
 /** Whether it is written as no sentence would be. */
 function isSpeltAsAddress(candidate: Candidate, kind: WordKind): boolean {
@@ -305,7 +316,7 @@ function followsHabit(candidate: Candidate, kind: WordKind): boolean {
 /** Mailman writes `name at host`, and so does prose: mostly the place tells them apart. */
 function judgeSpaced(candidate: Candidate, kind: WordKind): Verdict {
   const { domain } = candidate;
-  if (domain.dots === 'marked') return true;
+  if (domain.dots === 'marked' || (candidate.local.name[0] === '{' && isMailDomain(domain))) return true;
   if (inAngleBrackets(candidate) || isLinkText(candidate, kind) || inHeader(candidate)) return true;
   if (beforeMailto(candidate.around.text, domain.end) || followsHabit(candidate, kind)) return true;
   if (kind === 'prose') return false;

@@ -7,7 +7,7 @@ import type { ParsedRobots } from '../../gate/files/robots.js';
 import { AI_TXT, TDMREP } from '../../gate/files/side-file.js';
 import { firstHeader, type HeaderMap } from '../../http/message.js';
 import { type MediaType, mayBeHtml, parseMediaType } from '../../redact/media-type.js';
-import { outermost, Redactor } from '../../redact/redactor.js';
+import { Redactor } from '../../redact/redactor.js';
 import { StandIns } from '../../redact/stand-ins.js';
 import { targetOf } from '../../robots/pattern.js';
 import { pageStatements } from '../../signals/page.js';
@@ -42,7 +42,7 @@ class SparingStandIns extends StandIns {
 
 /** How many addresses a body holds, or else why that cannot be told. */
 async function countAddresses(content: Content, type: MediaType, standIns: StandIns): Promise<number | string> {
-  const redactor = new Redactor(outermost({ type, standIns }, true));
+  const redactor = new Redactor({ type, standIns });
   try {
     if (!content.bytes) for await (const chunk of createReadStream(content.path)) await redactor.write(chunk);
     await redactor.end(content.bytes ?? undefined);

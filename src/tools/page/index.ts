@@ -1,12 +1,13 @@
 import { createGate } from '../../create-gate.js';
 import type { Downloaded } from '../../gate/download.js';
-import { isPdf, MOST_TEXT_BYTES, textOf } from '../../gate/download.js';
+import { MOST_TEXT_BYTES, textOf } from '../../gate/download.js';
 import { type Gatekeeper, keeperOf } from '../../gate/gatekeeper.js';
 import { scrubText } from '../../gate/scrub.js';
 import type { Gate } from '../../gate/types.js';
 import { toStream } from '../../http/body.js';
 import { firstHeader } from '../../http/message.js';
 import { MOST_REDIRECTS, RedirectError } from '../../http/redirects.js';
+import { isPdf } from '../../redact/formats/table.js';
 import { mayBeHtml, readContentType } from '../../redact/media-type.js';
 import { pageStatements } from '../../signals/page.js';
 import { combine } from '../../signals/statement.js';
@@ -104,7 +105,7 @@ function unreadable({ url }: Downloaded, why: string): Error {
 
 async function pdfContent(response: Downloaded, bytes: Buffer, signal: AbortSignal | undefined): Promise<Content> {
   if (bytes.length > MOST_PDF_BYTES) throw unreadable(response, `is a PDF of more than ${MOST_PDF_BYTES} bytes`);
-  const { pdfText } = await import('../../redact/documents/pdf.js');
+  const { pdfText } = await import('../../redact/formats/pdf/index.js');
   const whole = (await pdfText(bytes, signal)).trim() || NO_PDF_TEXT;
   const text = whole.slice(0, MOST_TEXT_BYTES);
   return { title: null, text, essence: 'text/plain', tags: [], truncated: text.length < whole.length };
