@@ -246,7 +246,9 @@ export class Host {
     (limits ? this.requireLimits() : this.limits)?.answered(demand, head, limits, sentAt);
 
     const pause: Delay = { ms: retryAfterMs(head), cause: 'retry-after' };
-    const blamesBucket = limits?.allowances.some(({ bucket, remaining }) => bucket !== null && remaining === 0);
+    const blamesBucket = limits?.allowances.some(
+      ({ bucket, remaining, resetMs }) => bucket && remaining === 0 && resetMs !== 0,
+    );
     if (pause.ms === 0 && isOverloaded(head.status) && !blamesBucket) {
       Object.assign(pause, { ms: this.backoff.raise(sentAt), cause: 'backoff' });
     }

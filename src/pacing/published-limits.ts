@@ -95,7 +95,7 @@ function allowancesInField(field: string): Allowance[] {
     const limit = parseDictionary(field);
     return [allowance(null, limit.get('remaining')?.[0], limit.get('reset')?.[0])];
   } catch {
-    // A field that cannot be parsed is ignored (RFC 9651 4.2).
+    // A field that cannot be parsed is ignored (https://www.rfc-editor.org/rfc/rfc9651#section-4.2).
     return [];
   }
 }

@@ -34,7 +34,7 @@ import { pageKey, type SideFileAnswer, type SideFileKind, type SideFileOutcome, 
 // Downloads robots.txt or a side file, and turns each way of failing into an answer that can be cached.
 
 /** How a download reaches the site, and what stops it. */
-export interface Way extends Pick<DownloadOptions, 'server' | 'authorization'> {
+export interface DownloadContext extends Pick<DownloadOptions, 'server' | 'authorization'> {
   transport: Transport;
   signal: AbortSignal;
 }
@@ -96,7 +96,7 @@ function askingAgainIn<Answer extends FileAnswer>(ms: number, answer: Answer): A
 function unlessTurnedAway<Answer extends FileAnswer>(
   answer: Answer,
   head: ResponseHead,
-  { authorization }: Way,
+  { authorization }: DownloadContext,
 ): Answer {
   const { status } = head;
   const waitMs = retryAfterMs(head);
@@ -149,21 +149,21 @@ interface Attempt {
 export class RobotsDownload {
   private readonly gate: GateContext;
   private readonly origin: string;
-  private readonly way: Way;
+  private readonly context: DownloadContext;
   /** The last request that was made. Its record waits, since it may have to carry the file. */
   private latest: Attempt | null = null;
 
-  constructor(gate: GateContext, origin: string, way: Way) {
+  constructor(gate: GateContext, origin: string, context: DownloadContext) {
     this.gate = gate;
     this.origin = origin;
-    this.way = way;
+    this.context = context;
   }
 
   /** A failure is an answer too. Each request gets a record, and it rejects only if that cannot be kept. */
   async run(): Promise<RobotsAnswer> {
     const { gate } = this;
     const options: DownloadOptions = {
-      ...this.way,
+      ...this.context,
       kind: 'robots',
       headers: HEADERS,
       timeoutMs: gate.settings.robotsTimeoutMs,
@@ -174,7 +174,7 @@ export class RobotsDownload {
     };
     const answer = await download(gate, new URL(ROBOTS_PATH, this.origin), options, async (response) => {
       this.throwIfChallenged();
-      return unlessTurnedAway(await readAnswer(response), response, this.way);
+      return unlessTurnedAway(await readAnswer(response), response, this.context);
     }).catch((error) => {
       // A request that was refused before its write was never made.
       if (error instanceof NoPermit && !this.latest?.head) this.latest = null;
@@ -192,7 +192,7 @@ export class RobotsDownload {
     if (this.latest?.head) this.recordLatest(null);
     const attempt: Attempt = { url: request.url, headers: request.headers, requestedAt: Date.now(), head: null };
     this.latest = attempt;
-    const response = await this.way.transport(request, signal, onSent);
+    const response = await this.context.transport(request, signal, onSent);
     attempt.head = { status: response.status, headers: response.headers };
     return response;
   }
@@ -221,7 +221,7 @@ export class RobotsDownload {
     const status = head?.status ?? null;
     const error = !answer || answer.problem === `status ${status}` ? null : answer.problem;
     const received = answer?.bytes ? new Digest().update(answer.bytes).value : null;
-    const isSitesAnswer = answer && !answer.local && !this.way.signal.aborted;
+    const isSitesAnswer = answer && !answer.local && !this.context.signal.aborted;
     const robots = isSitesAnswer ? ({ origin: this.origin, answer, source: 'download' } as const) : undefined;
     const outcome = { status, error, received, complete: error === null, durationMs: Date.now() - requestedAt };
     recorder.record(
@@ -297,12 +297,12 @@ export async function downloadSideFile(
   gate: GateContext,
   kind: SideFileKind,
   page: URL,
-  way: Way,
+  context: DownloadContext,
 ): Promise<SideFileDownload> {
   /** The status of the last answer. */
   let status: number | null = null;
   const options: DownloadOptions = {
-    ...way,
+    ...context,
     kind: 'side-file',
     timeoutMs: gate.settings.robotsTimeoutMs,
     mostRedirects: MOST_ROBOTS_REDIRECTS,
@@ -318,7 +318,7 @@ export async function downloadSideFile(
     },
   };
   const read = async (response: GateResponse): Promise<SideFileDownload> => {
-    const answer = unlessTurnedAway(await readFile(kind, response), response, way);
+    const answer = unlessTurnedAway(await readFile(kind, response), response, context);
     if (answer.retryAt) {
       return { answer: { ...answer, refusalReason: 'robots-unreachable' }, ttlMs: answer.retryAt - Date.now() };
     }

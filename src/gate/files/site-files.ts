@@ -8,7 +8,7 @@ import type { GateContext, LookupOptions, SiteFileSource } from '../exchange.js'
 import type { RobotsOverride } from '../options.js';
 import type { Parse, ParsedFile } from './cache.js';
 import { FAILURE_TTL_MS, FileCache } from './cache.js';
-import { downloadSideFile, RobotsDownload, type Way } from './downloads.js';
+import { type DownloadContext, downloadSideFile, RobotsDownload } from './downloads.js';
 import type { RobotsAnswer } from './robots.js';
 import { answerFor, expiryOf, ParsedRobots } from './robots.js';
 import { type SharedAnswer, SharedRobots } from './shared-cache.js';
@@ -38,7 +38,7 @@ interface Wanted<File extends ParsedFile> {
   url: URL;
   key: string;
   cached(key: string): File | undefined;
-  load(way: Way): Promise<File>;
+  load(context: DownloadContext): Promise<File>;
 }
 
 function answerOfOverride(override: RobotsOverride): RobotsAnswer {
@@ -78,7 +78,7 @@ export class SiteFiles implements SiteFileSource {
       url: new URL(ROBOTS_PATH, origin),
       key: keyOf(origin, lookup.server),
       cached: (key) => this.cache.get(key, this.robotsParser(origin)),
-      load: (way) => this.loadRobots(origin, way),
+      load: (context) => this.loadRobots(origin, context),
     });
   }
 
@@ -97,8 +97,8 @@ export class SiteFiles implements SiteFileSource {
       url: new URL(url),
       key: keyOf(url, lookup.server),
       cached: (key) => this.sideFileAt(key, url, page),
-      load: async (way) => {
-        const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, way);
+      load: async (context) => {
+        const { answer, ttlMs } = await downloadSideFile(this.gate, kind, page, context);
         return new ParsedSideFile(url, answer, Math.min(robots.expiresAt, Date.now() + ttlMs));
       },
     };
@@ -135,8 +135,8 @@ export class SiteFiles implements SiteFileSource {
     if (anonymous && !(authorization && anonymous.answer.overLimit)) return anonymous;
 
     const ownKey = `${key} ${accountOf({ url, headers: { authorization } })}`;
-    const loadAsAccount = async (way: Way): Promise<File> => {
-      const file = await load({ ...way, authorization });
+    const loadAsAccount = async (context: DownloadContext): Promise<File> => {
+      const file = await load({ ...context, authorization });
       if (file.answer.problem === null) this.cache.set(key, file);
       return file;
     };
@@ -201,10 +201,10 @@ export class SiteFiles implements SiteFileSource {
     return read;
   }
 
-  private async loadRobots(origin: string, way: Way): Promise<ParsedRobots> {
+  private async loadRobots(origin: string, context: DownloadContext): Promise<ParsedRobots> {
     const { settings, stores, pacing } = this.gate;
-    const slot = await this.slots.take(way.signal);
-    const { answer, cached } = await this.obtainRobots(origin, way).finally(slot.free);
+    const slot = await this.slots.take(context.signal);
+    const { answer, cached } = await this.obtainRobots(origin, context).finally(slot.free);
     // A replayed file may be years old, so its lifetime counts from now.
     const expiresAt = expiryOf(stores.replay ? { ...answer, fetchedAt: Date.now() } : answer, settings);
     const robots = this.robotsParser(origin)(answer, expiresAt);
@@ -214,7 +214,7 @@ export class SiteFiles implements SiteFileSource {
     return robots;
   }
 
-  private async obtainRobots(origin: string, way: Way): Promise<SharedAnswer> {
+  private async obtainRobots(origin: string, context: DownloadContext): Promise<SharedAnswer> {
     const { settings, stores, recorder } = this.gate;
     const override = settings.robotsOverrides.get(origin);
     if (override !== undefined) {
@@ -229,11 +229,11 @@ export class SiteFiles implements SiteFileSource {
       const answer = { status: null, bytes: null, problem: refusal.message, fetchedAt: Date.now() };
       return { answer: { ...answer, refusalReason: refusal.reason }, cached: true };
     }
-    const key = keyOf(origin, way.server);
+    const key = keyOf(origin, context.server);
     const fromSite = async (): Promise<RobotsAnswer> =>
-      this.withRetry(key, await new RobotsDownload(this.gate, origin, way).run());
+      this.withRetry(key, await new RobotsDownload(this.gate, origin, context).run());
     if (!this.shared) return { answer: await fromSite(), cached: false };
-    const shared = await this.shared.read(key, way.signal, fromSite, Boolean(way.authorization));
+    const shared = await this.shared.read(key, context.signal, fromSite, Boolean(context.authorization));
     if (shared.cached) recorder.archiveRobots({ origin, answer: shared.answer, source: 'cache' });
     return shared;
   }

@@ -53,6 +53,7 @@ test.each([
   ['Retry-After', 403, { 'retry-after': '3600', ratelimit: '"api";r=0;t=3600' }, true],
   ['a 429 that names no bucket', 429, { 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': '3600' }, true],
   ['a 429 whose bucket is not spent', 429, { ratelimit: '"api";r=9;t=3600' }, true],
+  ['a 429 whose bucket has reset already', 429, { ratelimit: '"api";r=0;t=0' }, true],
   ['a 429 that names a spent bucket', 429, { ratelimit: '"api";r=0;t=3600' }, false],
 ])('whether %s holds the whole host', async (_what, status, headers, holdsHost) => {
   const site = await startSite({ '/api/a': reply(status, '', headers) });
