@@ -56,7 +56,7 @@ test('Octokit pages with a token on an address whose own limit is spent, and sto
   });
 });
 
-test.skip("a feed reader can tell a feed's posts apart, from one run to the next", async () => {
+test("a feed reader can tell a feed's posts apart, from one run to the next", async () => {
   const feedOf = (numbers) => {
     const item = (n) => `<item><guid>${n}@blog.example.org</guid><title>${n} by wren@example.org</title></item>`;
     const xml = `<rss version="2.0"><channel><title>Tides</title>${numbers.map(item).join('')}</channel></rss>`;
