@@ -149,6 +149,23 @@ const SCENARIOS = {
     await expect(send(site.url('/odd'))).rejects.toMatchObject({ code: 'ERR_UNDECODABLE_BODY', url: site.url('/odd') });
   },
 
+  'a slow stream, whose bytes come while it pauses': async (open) => {
+    const { send } = await open();
+    const streams = Object.entries({
+      'application/grpc-web+proto': '\0\0\0\0\x03\n\x01\0',
+      'audio/mpeg': 'ID3\x04\0\0\0\0\0\0',
+      'application/octet-stream': '\x01\0\x02\0',
+      'text/plain; charset=utf-8': '今天满潮。',
+    });
+    const read = async ([type, start], headers) => {
+      const site = await startSite({
+        '/': (_request, response) => response.writeHead(200, { 'content-type': type, ...headers }).write(start),
+      });
+      expect((await send(site.url('/'), { bytes: Buffer.byteLength(start) })).text).toBe(start);
+    };
+    await Promise.all(streams.flatMap((stream) => [read(stream, {}), read(stream, { 'content-length': 9000 })]));
+  },
+
   'aborts while waiting for robots.txt, for a turn and for the server': async (open) => {
     const slow = await startSite({ '/robots.txt': hang });
     const paced = await startSite({ '/robots.txt': 'User-agent: *\nCrawl-delay: 59', '/hang': hang });

@@ -6,7 +6,8 @@ import { reply, startSite } from '../support/site.js';
 /** Gives the gate a redactor that, as on a large document, reads the whole body and then works until it is stopped. */
 function withEndlessWork(gate) {
   const redactor = {
-    writeFromStream: () => Buffer.alloc(0),
+    write: () => Buffer.alloc(0),
+    flush: () => Buffer.alloc(0),
     end: vi.fn(() => new Promise(() => {})),
     destroy: vi.fn(),
   };
