@@ -4,6 +4,7 @@ import {
   constants,
   copyFileSync,
   existsSync,
+  fsync,
   fsyncSync,
   linkSync,
   mkdirSync,
@@ -15,9 +16,10 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import { describeError, jsonOrNull, printable } from '../support/text.js';
 
 // An archive's folder: what lies where, and how a file is written so that a crash leaves all of it or none.
@@ -139,8 +141,9 @@ export function forceToDisk(dir: string, name: string): void {
 
 export async function forceToDiskAsync(dir: string, name: string): Promise<void> {
   try {
-    const file = await open(join(dir, name), FLAGS_TO_FORCE);
-    await file.sync().finally(() => file.close());
+    // To open and close a file takes less time than a trip to the thread pool.
+    const fd = openSync(join(dir, name), FLAGS_TO_FORCE);
+    await promisify(fsync)(fd).finally(() => closeSync(fd));
   } catch (error) {
     if (!CANNOT_FORCE.includes(codeOf(error) ?? '')) throw error;
   }

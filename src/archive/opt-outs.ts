@@ -82,7 +82,8 @@ export class OptOuts {
       const version = stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs} ${stats.mtimeMs}` : '';
       if (this.list?.version === version) return this.list;
       const bytes = stats ? withDescriptor(() => readFileSync(this.path)) : EMPTY;
-      const lines = parsePlaceLines(bytes, OPT_OUTS);
+      // The decoder opens a file too, at its first use.
+      const lines = stats ? withDescriptor(() => parsePlaceLines(bytes, OPT_OUTS)) : [];
       const entries = lines.map(({ entry }) => entry);
       const isScrubbed = entries.some((entry) => entry.includes(WITHHELD));
       this.list = { version, bytes, lines, places: new Places(entries, withOtherSpellings), isScrubbed };

@@ -35,8 +35,8 @@ export interface RunFile {
 
 /** To read so many lines of the log holds up the event loop for a few milliseconds. */
 const LINES_PER_BATCH = 200;
-/** Node's thread pool has four threads, and others need it too. */
-const FORCED_AT_ONCE = 3;
+/** Enough to keep Node's four threads busy. Each of these files takes a descriptor. */
+const FORCED_AT_ONCE = 16;
 const RUN_ID = /^[0-9a-f]{16}$/;
 
 const idOf = ({ nonce, start }: Partial<RunFile>): string => shortHash(JSON.stringify([nonce, start]));

@@ -43,16 +43,28 @@ export class HeaderScrubber {
   }
 }
 
+const HOST_OF_ENTRY = /^(?:[a-z]+:\/\/)?[^/?#]*/i;
+/** The wildcards stay, so that an entry covers no less than before. */
+const BETWEEN_WILDCARDS = /(?:[^*$]|\$(?!$))+/g;
+const ENTRIES_PER_SEARCH = 100;
+
 /**
  * Scrubs a list of places. The defaults of redaction spare no address, and leave each entry one that can be read again.
  * The host is not scrubbed, since it could pass for part of an address.
  */
 export function scrubEntries(entries: readonly string[], scrubber: Scrubber = new Scrubber({})): string[] {
-  return entries.map((entry) => {
-    const host = /^(?:[a-z]+:\/\/)?[^/?#]*/i.exec(entry)?.[0] ?? '';
-    // The wildcards stay, so that the entry covers no less than before.
-    return host + entry.slice(host.length).replace(/(?:[^*$]|\$(?!$))+/g, (text) => scrubber.text(text));
-  });
+  const scrubEntry = (entry: string): string => {
+    const host = HOST_OF_ENTRY.exec(entry)?.[0] ?? '';
+    return host + entry.slice(host.length).replace(BETWEEN_WILDCARDS, (text) => scrubber.text(text));
+  };
+  const clean: string[] = [];
+  for (let at = 0; at < entries.length; at += ENTRIES_PER_SEARCH) {
+    const some = entries.slice(at, at + ENTRIES_PER_SEARCH);
+    // Few entries hold an address, and one search of many costs little more than a search of one.
+    const paths = some.flatMap((entry) => entry.replace(HOST_OF_ENTRY, '').match(BETWEEN_WILDCARDS) ?? []).join(' ');
+    clean.push(...(scrubber.text(paths) === paths ? some : some.map(scrubEntry)));
+  }
+  return clean;
 }
 
 /** What a run's redaction lets pass. A single address is noted as its pseudonym under the archive's salt. */

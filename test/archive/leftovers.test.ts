@@ -4,7 +4,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { verifyArchive } from '../../src/archive/verify.js';
-import { CLI, makeFolder, ROOT, runCli } from '../support/process.js';
+import { CLI, makeFolder, ROOT, run, runCli } from '../support/process.js';
 import { startSite } from '../support/site.js';
 import { archivingGate, collect, contentsOf, sha256 } from './support.js';
 
@@ -64,4 +64,13 @@ test('it leaves the draft of a writer that is at work', async () => {
   finish();
   expect([sha256(await text)]).toEqual(readdirSync(join(dir, 'bodies')));
   expect((await verifyArchive(dir)).problems).toEqual([]);
+});
+
+test.skipIf(process.platform === 'win32')('a full disk leaves no draft', async () => {
+  const [site, dir] = [await startSite({ '/': LONG.slice(0, 100_000) }), makeFolder()];
+  // To the writer, a limit on the size of files is a disk that fills up.
+  const limited = ['-c', 'ulimit -f 50; exec "$@"', 'sh', process.execPath, CLI];
+  const { stderr } = await run('sh', [...limited, 'get', '--archive', dir, site.url('/')]);
+  expect(stderr).toContain('Cannot write to the archive');
+  expect(Object.values(contentsOf(dir)).join()).not.toContain('DIARY');
 });

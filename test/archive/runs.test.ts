@@ -62,11 +62,7 @@ test.each(['await gate.close()', 'process.exit()'])(
     const { fsyncSync, renameSync } = fs;
     fs.fsyncSync = (fd) => (console.log(fs.fstatSync(fd).ino), fsyncSync(fd));
     fs.renameSync = (...paths) => (console.log('closed'), renameSync(...paths));
-    const FileHandle = Object.getPrototypeOf(await fs.promises.open('.'));
-    const { sync } = FileHandle;
-    FileHandle.sync = function () {
-      return sync.call(this).then(() => console.log(fs.fstatSync(this.fd).ino));
-    };
+    fs.fsync = (fd, done) => (fs.fsyncSync(fd), setImmediate(done));
     syncBuiltinESMExports();
     ${end};`);
     const forced = stdout.split('closed')[0].split('\n');
