@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import ts from 'typescript';
 import { expect, test } from 'vitest';
+import manifest from '../package.json';
 
 /** A folder imports only from rows above it. docs/architecture.md says what each is for. */
 const ROWS = [
@@ -69,4 +70,9 @@ test('no imports form a cycle, of types either', () => {
     [left, before] = [left.filter(([file, target]) => importers.has(target) && imported.has(file)), left.length];
   }
   expect(left).toEqual([]);
+});
+
+test('the source imports every dependency', () => {
+  const isImported = (name) => imports.some(({ fileName }) => `${fileName}/`.startsWith(`${name}/`));
+  expect(Object.keys(manifest.dependencies).filter((name) => !isImported(name))).toEqual([]);
 });
