@@ -38,7 +38,7 @@ function save(path, content) {
 
 /** Reading takes far longer than fetching, so findings are kept for as long as the judge's code stays the same. */
 function startJudge() {
-  needPrograms('pdftotext', 'qpdf', 'exiftool', 'ffmpeg', 'unzip', 'tar', 'zstd', 'openssl');
+  needPrograms('pdftotext', 'qpdf', 'exiftool', 'ffmpeg', 'unzip', 'tar', 'zstd', 'openssl', 'tnef');
   const python = pythonWith('pyarrow', 'PIL', 'mutagen', 'fontTools', 'olefile', 'pydicom', 'openpyxl', 'docx');
   const child = spawn(python, ['-B', join(JUDGE, 'judge.py')], { stdio: ['pipe', 'pipe', 'inherit'] });
   const answers = createInterface(child.stdout)[Symbol.asyncIterator]();

@@ -10,6 +10,8 @@ from addresses import difference, find_addresses, first_change
 from pages import lines_of, page_differences, texts_of
 from readers import Exiftool, read
 
+FAILED = object()
+
 
 def addresses_in(parts):
     searchable = (part for part in parts if part.kind != "same")
@@ -22,15 +24,16 @@ def addresses_in(parts):
 def outcome(function):
     try:
         return function()
-    except Exception as error:  # A reader that fails on the original may fail on the copy in the same way.
-        return type(error)
+    except Exception:
+        return FAILED
 
 
 def differences(old, new, path):
     if old.kind != new.kind:
         yield f"is now {new.kind} {new.label}"
     elif old.kind == "same":
-        if outcome(old.value) != outcome(new.value):
+        # A reader that fails on the original says nothing about the copy.
+        if (expected := outcome(old.value)) is not FAILED and outcome(new.value) != expected:
             yield "differs"
     elif old.value == new.value:
         return

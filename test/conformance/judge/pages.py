@@ -12,6 +12,7 @@ from readers import run
 LONG_SIDE = 800
 # Writing a page anew rounds its numbers, which moves a few pixels. Lost artwork moves thousands.
 MOST_PIXELS = 200
+LOOSE_LETTERS = re.compile(r"(?m)^(?:\S{1,3}\n)+\S{1,3}$|(?<!\S)(?:\S ){4,}\S(?!\S)")
 WORD = re.compile(r'<word xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">(.*?)</word>')
 
 
@@ -20,8 +21,8 @@ def texts_of(pdf, *flags):
 
 
 def lines_of(pdf):
-    """Each page's text in the order of drawing. Slanted text comes a letter to a line, so short lines are joined."""
-    return [re.sub(r"(?m)^(\S{1,3})\n(?=\S{1,3}$)", r"\1", text) for text in texts_of(pdf, "-raw")]
+    """Each page's text in the order of drawing. Slanted or spaced text comes letter by letter, and is joined."""
+    return [LOOSE_LETTERS.sub(lambda loose: "".join(loose[0].split()), text) for text in texts_of(pdf, "-raw")]
 
 
 def draw(pdf, number):

@@ -89,38 +89,40 @@ def decode(data):
     return data.decode("utf-8", "replace")
 
 
+DATA_URL = re.compile(r"data:[\w/+.;=-]*;base64,((?:[A-Za-z0-9+/]{4})+(?:[\w+/]{2,3}=+)?)(?![\w+/&%\\\r\n])")
+UUENCODED = re.compile(r"(?ms)^begin \d{3} [^\n]+\n(.*?)^end\b")
+# Formatting may split an address, so a text is searched without it too.
+XML_FORMATTING = re.compile(r"</w:t></w:r><w:r\b.*?<w:t\b[^>]*>|</?(?:text:)?span\b[^>]*>")
+RTF_FORMATTING = re.compile(r"\\[a-z]+-?\d* ?|[{}\r\n]")
+RTF_BREAK = re.compile(r"\\(par|line|cell|tab)\b")
+
+
 def read_text(data, name):
     text = decode(data)
-    for index, match in enumerate(
-        re.finditer(r"data:[\w/+.;=-]*;base64,((?:[A-Za-z0-9+/]{4})+(?:[\w+/]{2,3}=+)?)(?![\w+/&%\\\r\n])", text)
-    ):
+    for index, match in enumerate(DATA_URL.finditer(text)):
         yield from read(base64.b64decode(match[1] + "=="), f"{name} > data URL {index}")
         text = text.replace(match[1], "")
-    for index, match in enumerate(re.finditer(r"(?ms)^begin \d{3} [^\n]+\n(.*?)^end\b", text)):
+    for index, match in enumerate(UUENCODED.finditer(text)):
         yield from read(b"".join(map(binascii.a2b_uu, match[1].splitlines())), f"{name} > uuencoded {index}")
         text = text.replace(match[1], "")
     yield Part("text", name, text)
     if text.startswith("{\\rtf"):
         yield Part("same", f"{name}: braces", lambda: text.count("{") - text.count("}"))
-        yield Part(
-            "searched", name, re.sub(r"\\[a-z]+-?\d* ?|[{}\r\n]", "", re.sub(r"\\(par|line|cell|tab)\b", "\t", text))
-        )
+        yield Part("searched", name, RTF_FORMATTING.sub("", RTF_BREAK.sub("\t", text)))
     elif re.match(r"\W?\s*[\[{]", text):
         yield Part("same", f"{name}: JSON", lambda: len(json.loads(data)))
     elif re.match(r"\W?\s*<", text):
         yield Part("same", f"{name}: XML", lambda: [node.tag for node in ElementTree.fromstring(data).iter()])
-        # Formatting may split an address into runs.
-        yield Part("searched", name, re.sub(r"</w:t></w:r><w:r\b.*?<w:t\b[^>]*>|</?(?:text:)?span\b[^>]*>", "", text))
+        yield Part("searched", name, XML_FORMATTING.sub("", text))
 
 
 def read_mail(data, name):
     for index, part in enumerate(email.message_from_bytes(data).walk()):
         label = f"{name} > part {index}"
-        words = (word for _, value in part.items() for word, _ in email.header.decode_header(value))
-        yield Part("searched", label, "\n".join([*strings_in(list(words)), part.get_filename("")]))
-        yield Part(
-            "same", f"{label}: headers", lambda part=part: (len(part), part.get_content_type(), len(part.defects))
-        )
+        words = [word for _, value in part.items() for word, _ in email.header.decode_header(value)]
+        yield Part("searched", label, "\n".join([*strings_in(words), part.get_filename("")]))
+        shape = (len(part), part.get_content_type(), len(part.defects))
+        yield Part("same", f"{label}: headers", lambda shape=shape: shape)
         if not part.is_multipart():
             yield from read(part.get_payload(decode=True), label)
 
@@ -211,6 +213,15 @@ def read_font(data, name):
         yield Part("masked", f"{name}: {tag}", font.reader[tag][12 if tag == "head" else 0 :])
 
 
+def read_tnef(data, name):
+    yield Part("searched", name, data)
+    yield Part("same", f"{name}: checksums", lambda: run("tnef", "--list", given=data).check_returncode())
+    with tempfile.TemporaryDirectory() as folder:
+        run("tnef", "--ignore-checksum", "--save-body", "--number-backups", "-C", folder, given=data)
+        for path in sorted(Path(folder).iterdir()):
+            yield from read(path.read_bytes(), f"{name} > {path.name}")
+
+
 def read_der(data, name):
     yield Part("same", f"{name}: openssl", lambda: run("openssl", "asn1parse", "-inform", "DER", given=data).returncode)
     yield Part("masked", name, data)
@@ -274,6 +285,7 @@ def read_binary(data, name):
         yield Part("same", f"{name}: ffmpeg", lambda: samples_of(data))
 
 
+# The first row whose pattern matches the start of a file gives its reader.
 READERS = [
     (rb"\x1f\x8b\x08", packed(gzip.decompress)),
     (rb"BZh\d1AY", packed(bz2.decompress)),
@@ -282,6 +294,7 @@ READERS = [
     (rb".{257}ustar", read_tar),
     (rb"PK\x03\x04", read_zip),
     (rb"\xd0\xcf\x11\xe0", read_ole),
+    (rb"\x78\x9f\x3e\x22", read_tnef),
     (rb"PAR1", table(pyarrow.parquet.read_table)),
     (rb"ARROW1", table(pyarrow.feather.read_table)),
     (rb"ORC[^ -~]", table(pyarrow.orc.read_table)),
