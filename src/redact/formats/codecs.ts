@@ -69,14 +69,19 @@ export function loadZstd(): Work<Zstd> {
   return waitFor(async () => (await import('@hpcc-js/wasm-zstd')).Zstd.load());
 }
 
+/** Takes data that is known not to be empty. The library's only sign of an error is that it gives no bytes. */
+export function unpackZstd(zstd: Zstd, packed: Uint8Array, size: number): Uint8Array {
+  const output = zstd.decompressChunk(packed, size);
+  if (output.length === 0) throw new RangeError('The zstd data is damaged, or needs a window of more than 128 MiB');
+  return output;
+}
+
 function zstdCodec(zstd: Zstd): Codec {
   return {
     unpack(packed, size) {
       // `decompress` guesses the size where the frame does not state it, and would believe one that does.
       zstd.reset();
-      const output = zstd.decompressChunk(packed, Math.max(1, size));
-      if (output.length === 0 && size > 0) throw new RangeError('The zstd data is damaged');
-      return output;
+      return size > 0 ? unpackZstd(zstd, packed, size) : new Uint8Array();
     },
     pack: (bytes) => zstd.compress(bytes),
   };

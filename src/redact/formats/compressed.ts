@@ -6,7 +6,7 @@ import { ByteQueue, type Chunks } from '../../support/bytes.js';
 import type { Redacted } from '../scanner.js';
 import { CannotRedact, concat, ensuring, slices, type Work } from '../work.js';
 import { type Body, type Context, cannotEdit, HeldBody, type HeldContext, reading, unpackedContext } from './body.js';
-import { loadZstd } from './codecs.js';
+import { loadZstd, unpackZstd } from './codecs.js';
 import { maskBinary } from './flat.js';
 import { type Packer, repack } from './packing.js';
 
@@ -43,9 +43,8 @@ function* redactCompressed(file: Buffer, { name, unpack, pack }: Compression, co
 
 const LARGEST_BLOCK_BYTES = 128 * 1024;
 const RLE_BLOCK = 1;
-const PROBE = Buffer.from('probe');
 
-/** Each frame's header, and then each of its blocks. The library takes no more at once, and none unpacks to much. */
+/** Cuts a file so that each piece has one block that is not empty, and so unpacks to something, but not to much. */
 function* zstdPieces(file: Buffer): Iterable<Buffer> {
   for (let at = 0; at < file.length; ) {
     const [magic, flags] = [file.readUInt32LE(at), file.readUInt8(at + 4)];
@@ -57,12 +56,21 @@ function* zstdPieces(file: Buffer): Iterable<Buffer> {
     const isOneSegment = (flags & 0x20) !== 0;
     const sizeBytes = flags >> 6 === 0 ? Number(isOneSegment) : 2 ** (flags >> 6);
     let end = at + 5 + Number(!isOneSegment) + ([0, 1, 2, 4][flags & 3] as number) + sizeBytes;
-    for (let isLast = false; !isLast; at = end) {
+    let hasContent = false;
+    for (let isLast = false; !isLast; ) {
       const header = file.readUIntLE(end, 3);
+      const size = header >> 3;
+      if (size > 0 && hasContent) {
+        yield file.subarray(at, end);
+        at = end;
+      }
+      hasContent ||= size > 0;
       isLast = (header & 1) === 1;
-      end += 3 + (((header >> 1) & 3) === RLE_BLOCK ? 1 : header >> 3) + (isLast && flags & 4 ? 4 : 0);
-      yield file.subarray(at, end);
+      end += 3 + (((header >> 1) & 3) === RLE_BLOCK ? 1 : size) + (isLast && flags & 4 ? 4 : 0);
     }
+    if (end > file.length) throw new RangeError('The last block is cut short');
+    if (hasContent) yield file.subarray(at, end);
+    at = end;
   }
 }
 
@@ -80,11 +88,7 @@ function* redactZstd(file: Buffer, context: HeldContext): Work<Redacted> {
   const [reader, writer] = [ownStreams(shared), ownStreams(shared)];
   function* unpack(): Iterable<Uint8Array> {
     reader.reset();
-    for (const piece of zstdPieces(file)) yield reader.decompressChunk(piece, LARGEST_BLOCK_BYTES);
-    // The library reports no errors. But after one, such as a wrong checksum, it cannot unpack a sound frame either.
-    if (!PROBE.equals(reader.decompressChunk(shared.compress(PROBE), PROBE.length))) {
-      throw new CannotRedact('the zstd file is damaged or cut short, or needs a window of more than 128 MiB');
-    }
+    for (const piece of zstdPieces(file)) yield unpackZstd(reader, piece, LARGEST_BLOCK_BYTES);
   }
   const pack = (output: ByteQueue): Packer => ({
     *write(bytes) {

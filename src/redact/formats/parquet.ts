@@ -85,6 +85,7 @@ function* readChunk(chunk: Chunk, redact: (values: Uint8Array[]) => Work<void>, 
     typeof readDataPage
   >[2];
   checkHeld(8 * Number(meta.num_values), "a Parquet file's column");
+  const defined = getMaxDefinitionLevel(schemaPath);
   const content: Content = { values: [], definitionLevels: [], repetitionLevels: [] };
   let [dictionary, count, unpacked]: [Uint8Array[], number, number] = [[], 0, 0];
   for (const reader = readerOf(bytes); count < meta.num_values; ) {
@@ -111,7 +112,10 @@ function* readChunk(chunk: Chunk, redact: (values: Uint8Array[]) => Work<void>, 
       if (values.includes(undefined)) throw new RangeError('A value is not in the dictionary');
       if (!isIndexed) yield* redact(values as Uint8Array[]);
       for (const value of values) content.values.push(value as Uint8Array);
-      for (const level of page.definitionLevels ?? []) content.definitionLevels.push(level);
+      // The library gives no levels for a page with no nulls.
+      for (let index = 0; defined > 0 && index < data.num_values; index++) {
+        content.definitionLevels.push(page.definitionLevels?.[index] ?? defined);
+      }
       for (const level of page.repetitionLevels ?? []) content.repetitionLevels.push(level);
     }
     yield;

@@ -34,7 +34,8 @@ Image.effect_mandelbrot((64, 48), (-2, -1, 1, 1), 50).save(out, '${format}', **o
   const pixels = 'from PIL import Image\nImage.open(given).verify()\nresult = Image.open(given).tobytes().hex()';
   return expectOnlyMasked(
     file,
-    (image) => tool('exiftool', ['-validate', '-all', '-a', '-'], image) + readWith(pixels, image),
+    (image) =>
+      tool('exiftool', ['-validate', '-all', '--File*', '--Directory', '-a', pathOf(image)]) + readWith(pixels, image),
   );
 });
 
