@@ -2,7 +2,6 @@ import { types } from 'node:util';
 import { asBuffer } from '../support/bytes.js';
 import { invalid } from '../support/expect.js';
 import { redactWhole } from './formats/body.js';
-import { scanningJob } from './formats/flat.js';
 import { hasEncodedPart } from './formats/mail.js';
 import { parseMediaType } from './media-type.js';
 import { outermost, prepareRedaction } from './redactor.js';
@@ -23,7 +22,7 @@ function redactBytes(bytes: Uint8Array, job: Job): Buffer | null {
 
 function redactString(text: string, job: Job): string {
   if (!hasEncodedPart(text) && !text.startsWith('{\\rtf')) {
-    return applyEdits(text, runNow(new Scanner(scanningJob(outermost(job, false))).push(text, true)));
+    return applyEdits(text, runNow(new Scanner(outermost(job, false)).push(text, true)));
   }
   const type = { ...job.type, kind: 'text', charset: 'utf-8' } as const;
   return redactBytes(Buffer.from(text), { ...job, type })?.toString() ?? text;

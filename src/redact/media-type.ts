@@ -1,6 +1,7 @@
 import { extname } from 'node:path';
 import { MIMEType } from 'node:util';
 import { charsetOf, EMPTY } from '../support/bytes.js';
+import { copyOf } from '../support/text.js';
 
 // What a Content-Type says about a body. For the redactor it is a hint, and the bytes have the last word.
 
@@ -43,11 +44,20 @@ const SYNTAXES: readonly (readonly [Syntax, RegExp])[] = [
   ['data', /json|xml|separated|script|css|event-stream|urlencoded/],
 ];
 
-export function parseMediaType(header?: string): MediaType {
+/** A crawl sees the same few Content-Types again and again, and to parse one costs a small page a tenth of its time. */
+const parsed = new Map<string, MediaType>();
+const MOST_PARSED = 64;
+
+export function parseMediaType(header = ''): MediaType {
+  const known = parsed.get(header);
+  if (known) return known;
   const { essence, charset } = readContentType(header);
   const kind = TEXT.test(essence) ? 'text' : BINARY.test(essence) ? 'binary' : 'unknown';
   const syntax = SYNTAXES.find(([, pattern]) => pattern.test(essence))?.[0] ?? 'text';
-  return { essence, charset, kind, syntax };
+  const type = { essence, charset, kind, syntax } as const;
+  if (parsed.size === MOST_PARSED) parsed.clear();
+  parsed.set(copyOf(header), type);
+  return type;
 }
 
 /** Pages, scripts and an API's answers, which are text whatever bytes have strayed into them. */

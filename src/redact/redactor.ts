@@ -1,6 +1,6 @@
 import { asBuffer, EMPTY } from '../support/bytes.js';
 import { type Body, type Context, redactWhole } from './formats/body.js';
-import { FlatBody } from './formats/flat.js';
+import { FlatBody, redactBase64 } from './formats/flat.js';
 import { type ByteRange, RangeBody } from './formats/range.js';
 import { openBody } from './formats/table.js';
 import { parseMediaType } from './media-type.js';
@@ -13,8 +13,22 @@ import { concat, Runner, runNow, type Work } from './work.js';
 // redacted, and one that cannot be made clean fails with `CannotRedact`.
 
 /** The context of a body that is inside no other. */
-export function outermost(job: Job, canWait: boolean): Context {
-  return { ...job, open: openBody, canWait, depth: 0 };
+export function outermost({ type, standIns, onLine }: Job, canWait: boolean): Context {
+  // Every field is there from the start, since V8 copies objects of one shape far more quickly.
+  return {
+    type,
+    standIns,
+    onLine,
+    canWait,
+    open: openBody,
+    redactBase64,
+    depth: 0,
+    masksBinary: false,
+    mask: undefined,
+    length: undefined,
+    issued: undefined,
+    memory: undefined,
+  };
 }
 
 export interface BodyFacts {
@@ -36,7 +50,7 @@ export class Redactor {
   private hasBegun = false;
 
   constructor(job: Job, { length, range, issued }: BodyFacts = {}) {
-    const context = { ...outermost(job, true), length, issued, memory: this.memory };
+    const context = Object.assign(outermost(job, true), { length, issued, memory: this.memory });
     this.body = range ? new RangeBody(range, context) : openBody(context);
   }
 
@@ -101,10 +115,6 @@ export type CreateRedactor = (contentType: string | undefined, facts?: BodyFacts
 /** Checks nothing: call it with options that have passed `aRedactOptions`. */
 export function prepareRedaction(options: RedactOptions, onLine?: Job['onLine']): CreateRedactor {
   const standIns = new StandIns(options);
-  // A crawl sees the same Content-Type again and again.
-  let last = { contentType: options.contentType, type: parseMediaType(options.contentType) };
-  return (contentType = options.contentType, facts = undefined) => {
-    if (contentType !== last.contentType) last = { contentType, type: parseMediaType(contentType) };
-    return new Redactor({ type: last.type, standIns, onLine }, facts);
-  };
+  return (contentType = options.contentType, facts = undefined) =>
+    new Redactor({ type: parseMediaType(contentType), standIns, onLine }, facts);
 }

@@ -49,9 +49,10 @@ const COMMON = [
 ];
 
 const QUOTED_UTF8 = escapedUtf8('=', `(?:${SOFT_BREAK})?`);
-/** One test for the first character spares trying each escape at every place. */
-const FIRST = '[\\x1b\\\\&%=E\\r\\n\\xa0-\\uffff]|<[iI]';
-const anyOf = (...patterns: string[]): RegExp => new RegExp(`(?=${FIRST})(?:${patterns.join('|')})`, 'g');
+/** V8 finds these several times as fast as it tries every escape at every place. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colour code starts with one
+const MAY_START_ESCAPE = /[\x1b\\&%\r\n\xa0-\uffff]|=(?=[\dA-F\r\n])|E(?=<)|<(?=[iI])/g;
+const anyOf = (...patterns: string[]): RegExp => new RegExp(patterns.join('|'), 'y');
 
 const MAYBE_QUOTED = [
   // Base64 also ends its last line with an equals sign.
@@ -143,12 +144,27 @@ function decodeEscape(written: string): string {
   }
 }
 
-/** The text as a client would request it: the escapes of HTML, JSON and the like are undone, and a URL's own stay. */
-export function asInUrl(text: string, wrapping: Wrapping): string {
-  return text.replace(ESCAPES[wrapping], (written) => (written[0] === '%' ? written : decodeEscape(written)));
+function nextEscape(text: string, from: number, wrapping: Wrapping): RegExpExecArray | null {
+  const escapes = ESCAPES[wrapping];
+  for (MAY_START_ESCAPE.lastIndex = from; MAY_START_ESCAPE.test(text); ) {
+    escapes.lastIndex = MAY_START_ESCAPE.lastIndex - 1;
+    const found = escapes.exec(text);
+    if (found) return found;
+  }
+  return null;
 }
 
-const ESCAPE_HERE = new RegExp(ESCAPES.none.source, 'y');
+/** The text as a client would request it: the escapes of HTML, JSON and the like are undone, and a URL's own stay. */
+export function asInUrl(text: string, wrapping: Wrapping): string {
+  let [output, copied] = ['', 0];
+  for (let found = nextEscape(text, 0, wrapping); found; found = nextEscape(text, copied, wrapping)) {
+    const { 0: written, index } = found;
+    output += text.slice(copied, index) + (written[0] === '%' ? written : decodeEscape(written));
+    copied = index + written.length;
+  }
+  return output + text.slice(copied);
+}
+
 const OPENS_ESCAPE = /^[%&\\]$/;
 const WITHIN_ESCAPE = /^[\w#;]$/;
 const LONGEST_INNER = 10;
@@ -159,8 +175,8 @@ interface Decoded {
 }
 
 function escapeAt(text: string, offset: number): Decoded | null {
-  ESCAPE_HERE.lastIndex = offset;
-  const written = ESCAPE_HERE.exec(text)?.[0];
+  ESCAPES.none.lastIndex = offset;
+  const written = ESCAPES.none.exec(text)?.[0];
   return written ? { character: decodeEscape(written), end: offset + written.length } : null;
 }
 
@@ -208,16 +224,15 @@ export class Excerpt {
     this.end = end;
     this.offsets = [start];
     const stretch = text.slice(start, end);
-    const escapes = ESCAPES[wrapping];
     let plain = '';
     let copied = 0;
-    for (let match = escapes.exec(stretch); match; match = escapes.exec(stretch)) {
+    for (let match = nextEscape(stretch, 0, wrapping); match; match = nextEscape(stretch, copied, wrapping)) {
       const { character, end } = withInnerEscape(stretch, {
         character: decodeEscape(match[0]),
-        end: escapes.lastIndex,
+        end: match.index + match[0].length,
       });
       plain += stretch.slice(copied, match.index);
-      copied = escapes.lastIndex = end;
+      copied = end;
       this.offsets.push(start + match.index, start + copied);
       this.indexes.push(plain.length, plain.length + character.length);
       plain += character;

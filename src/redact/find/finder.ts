@@ -15,7 +15,7 @@ import {
 import { isChanceInText } from './chance.js';
 import { Excerpt, type Wrapping } from './decode.js';
 import { isLookAlike, mayBeLookAlike } from './look-alikes.js';
-import { ahead, behind, INLINE_MARKUP } from './patterns.js';
+import { ahead, behind, END_OF_HOST, INLINE_MARKUP } from './patterns.js';
 import { type IdentifierKind, identifierAfter, mayLeadToIdentifier, separatesIdentifiers } from './roles.js';
 import { judgeSpeltOut, readInBrackets, withAllNames } from './spelt-out.js';
 
@@ -165,6 +165,17 @@ function findPlain(text: string, mark: number, inSight: Span): Found | null {
   return { address, start, end };
 }
 
+const PLAIN_HOST = new RegExp(`(?:@|[aA][tT](?: |[-_]{1,2})|40)([A-Za-z\\d-][\\w.-]{0,128})(?=${END_OF_HOST})`, 'y');
+
+/** A shortcut for most marks of a real page. A host with no escapes can be read before anything has been decoded. */
+function lacksDomain(text: string, mark: number, inSight: Span): boolean {
+  PLAIN_HOST.lastIndex = mark;
+  const host = PLAIN_HOST.exec(text)?.[1];
+  return (
+    host !== undefined && PLAIN_HOST.lastIndex <= inSight.end && !/-2e|^-+$/i.test(host) && readDomain(host, 0) === null
+  );
+}
+
 /** Decoding starts this much earlier, to be in step with the escapes by the time that it counts. */
 export const RUN_UP = 160;
 const MOST_DECODED_AHEAD = 16_384;
@@ -197,7 +208,7 @@ export class Finder {
   /** The address at a mark. The rules see the text `inSight`, and know that it has been dealt with up to `passed`. */
   addressAt(mark: number, inSight: Span, passed: number): Found | null {
     const plain = findPlain(this.text, mark, inSight);
-    if (plain) return plain;
+    if (plain || lacksDomain(this.text, mark, inSight)) return plain;
     const sign = this.text[mark] === '4' && signOfRewriting(this.text, mark)?.[0];
     if (sign === '-' || sign === '*') return this.inRewrittenLink(mark, sign, inSight);
     const excerpt = this.decode(inSight);

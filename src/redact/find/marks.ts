@@ -6,8 +6,8 @@ import type { MediaType, Syntax } from '../media-type.js';
 import { DATA_URL, JSON_KEY } from '../text/base64.js';
 import { OTHER_SIGNS } from './address.js';
 import type { Wrapping } from './decode.js';
-import { behind, INLINE_MARKUP, INLINE_NAME, matchesAt } from './patterns.js';
-import { Sieve } from './sieve.js';
+import { behind, END_OF_HOST, INLINE_MARKUP, INLINE_NAME, matchesAt } from './patterns.js';
+import { createSieve, type SieveRow } from './sieve.js';
 
 /** The marks at which the wrapping can change. */
 const TRANSFER_ENCODING = /(?<=transfer-)encoding:/iy;
@@ -134,13 +134,18 @@ export function startOfLastWord(text: string, wrapping: Wrapping): number {
 /** No mark, with what is looked at after it, is longer than this. */
 export const LONGEST_MARK = 96;
 
+/** The rules would keep a path through a list too, as in `items@byDate.0.title`, but some pages have thousands. */
+const PATH_WITH_INDEX = '@[a-z]{1,32}[A-Z]\\w{0,32}\\.\\d{1,2}\\.[\\w.]{1,96}(?<!\\.(?:com|org|net|edu|gov))\\\\?"';
+
+/** A host of one label, as in the rules of CSS. */
+const ONE_LABEL = `(?:(?![-_](?:dot|DOT))[\\w-]){1,64}(?:${END_OF_HOST})`;
+
 /** After `@`: a range, or a word or a version that ends with no dot in any spelling. */
 const NO_DOMAIN = [
+  ONE_LABEL,
   '[\\^~*$]|&lt;(?![!/]|span)|[\\w-]{0,64}&gt;/',
   ` ?[\\w-]{0,64}(?:["',/:;@\`]|\\n[^ \\t]|</(?:(?!${INLINE_NAME})\\w|\\w+>(?:[ ,)]|\\.\\s|\\.?</(?:p|li)>)))`,
   '[\\w-]{1,64} (?:[a-ce-z|]|--)',
-  // The rules of CSS.
-  '(?:media|supports|container|font-face|layer|page) ?(?:\\{(?! ?(?:\\.|d[o0]t))|\\([\\w-]{1,32}:)',
   '\\d{1,16}\\.[\\d.x]{1,32}(?:[\\s"\',/:;@`]|</)',
 ].join('|');
 /** Before `@`: anything but a space or a separator, or else a word and a space, a fold, or a word and inline markup. */
@@ -170,14 +175,18 @@ const AFTER_AT = [
   ' [\\w-]{1,64}(?:\\.[\\w=&%\\\\\\x80-\\uffff]|,[\\w.,]{2,24}[>&]|[>&%=\\\\\\x80-\\uffff]| ?[[({<_]| -?dot)',
 ].join('|');
 
-const AT_SIGN = `(?=@(?!${NO_DOMAIN}))(?!${GIT_REMOTE})(?:(?<=^|${MAY_END_LOCAL_PART})|(?<= )(?=@[ \\])}>]))`;
+/** The `40` of `%40`, `=40`, `\x40`, `\u0040`, `&#x40;` and their kin. */
+const ESCAPED_SIGN = `(?<=[%=x]|(?:[%=x]|u00)25|%2525|[ux{]0{0,6})40(?!["'/?]|&amp;\\w+=|${ONE_LABEL})`;
+/** A mail filter writes `-40` or `*40` in a link. A UUID has such digits too. */
+const REWRITTEN_SIGN = '(?<=\\w[-*](?:25)?)40(?![\\da-f]{2}-[\\da-f]{4})(?=[a-z\\d][\\w*-]{0,64}(?:\\.|[-*]2E)[a-z])';
+const AT_SIGN = `(?=@(?!${NO_DOMAIN}))(?!${GIT_REMOTE}|${PATH_WITH_INDEX})(?:(?<=^|${MAY_END_LOCAL_PART})|(?<= )(?=@[ \\])}>]))`;
 const OTHER_SIGN = new RegExp(`(?<=\\w ?)(?<!\\b(?:if|while|function) ?)(?:${OTHER_SIGNS})\\w`, 'y');
 
 /**
  * Every kind of mark. `window` is what the sieve looks for: the character before the mark, the mark's own, and up to
  * three more, in any case. `pattern` is then tried at the mark. Windows in one lane should be of one length.
  */
-const MARKS: readonly { lane: number; window: RegExp; pattern: RegExp }[] = [
+const MARKS: readonly SieveRow[] = [
   // The at sign, and the word.
   { lane: 0, window: /.@/, pattern: new RegExp(`${AT_SIGN}|${IN_BRACKETS}|${PICTURED}|${DOUBLED}`, 'y') },
   {
@@ -189,8 +198,7 @@ const MARKS: readonly { lane: number; window: RegExp; pattern: RegExp }[] = [
   {
     lane: 2,
     window: /[%=xu{05*-]40/,
-    pattern:
-      /(?<=[%=x]|(?:[%=x]|u00)25|%2525|[ux{]0{0,6})40|(?<=\w[-*](?:25)?)40(?![\da-f]{2}-[\da-f]{4})(?=[a-z\d][\w*-]{0,64}(?:\.|[-*]2E)[a-z])/iy,
+    pattern: new RegExp(`${ESCAPED_SIGN}|${REWRITTEN_SIGN}`, 'iy'),
   },
   { lane: 3, window: /.&[#acp][0369xmuoe][\dfpmr]/, pattern: new RegExp(`&(?:amp;|#38;){0,3}(?:${AT_ENTITY})`, 'iy') },
   { lane: 3, window: /.%[2b][56c][%2bc]/, pattern: /%(?:25){0,3}(?:bc%(?:25){0,3}a0|26(?:%23(?:64|x40)|commat))/iy },
@@ -227,12 +235,12 @@ const MARKS: readonly { lane: number; window: RegExp; pattern: RegExp }[] = [
   { lane: 4, window: /:vca/, pattern: CARD_EDGE },
 ];
 
-let sieve: Sieve | undefined;
+let sieve: ReturnType<typeof createSieve> | undefined;
 
 /** The few offsets, from `start` on and in order, at which an address can be. Most text is read by this alone. */
 export function findMarks(text: string, start: number): number[] {
-  sieve ??= new Sieve(MARKS);
-  const marks = sieve.find(text, start);
+  sieve ??= createSieve(MARKS);
+  const marks = sieve(text, start);
   // The sieve reads bytes. V8 knows at once that a string of bytes has neither of these.
   const { length } = marks;
   for (const sign of ['＠', '﹫']) {

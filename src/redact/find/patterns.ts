@@ -43,3 +43,9 @@ const LINK_FOR_DOTS = '<a [^<>@\\n\\r]{0,200}>(?=\\.{3}</a>)';
 /** A link that opens starts something new. An attribute that may hold an address of its own must stay in sight. */
 const TAG = `<${INLINE_NAME}(?:(?!cfemail)[^<>{}@\\n\\r]){0,200}>|</(?:${INLINE_NAME}|a)>|${LINK_FOR_DOTS}`;
 export const INLINE_MARKUP = `(?:${TAG}|<!--[^<>{}@\\n\\r]{0,64}-->)`;
+
+/** What ends a host for good: it is no dot, starts no spelling of one, and is not within angle brackets. */
+export const END_OF_HOST = [
+  '["\'/?:#)]|\\\\"|&(?:amp;)?[\\w-]{1,32}=| ?[({](?! ?(?:[.({<&%\\\\]|d[o0]t|DOT|Dot|p[ou]))|\\(\\{',
+  '(?:,| (?![.[({<&%=\\\\_\\-\\x80-\\uffff]|dot|DOT))(?![^<>\\n:/]{0,96}(?:>|&gt|3[eE]))',
+].join('|');

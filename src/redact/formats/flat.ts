@@ -23,22 +23,22 @@ function copy(source: Uint8Array, start: number, end: number, target: Buffer, at
   return at + end - start;
 }
 
-/** Lets a scanner redact what its text holds in base64, as the body that it is. */
-export function scanningJob(context: Context): Job {
-  return {
-    ...context,
-    *redactBase64(bytes, contentType, mask) {
-      // Base64 is longer than what it holds, so it cannot nest without end and needs no level of its own.
-      const type = parseMediaType(contentType);
-      const inner = { ...context, type, mask, length: undefined, onLine: undefined, masksBinary: false };
-      try {
-        return yield* redactWhole(bytes, inner);
-      } catch (error) {
-        if (!(error instanceof Damaged) || bytes.length > LONGEST_SAMPLE_BYTES) throw error;
-        return yield* redactWhole(bytes, inner, new FlatBody('binary', inner, false));
-      }
-    },
-  };
+/** Redacts what the text of this context holds in base64, as the body that it is. */
+export function* redactBase64(
+  this: Context,
+  bytes: Buffer,
+  contentType: string | undefined,
+  mask: Job['mask'],
+): Work<Redacted> {
+  // Base64 is longer than what it holds, so it cannot nest without end and needs no level of its own.
+  const type = parseMediaType(contentType);
+  const inner = { ...this, type, mask, length: undefined, onLine: undefined, masksBinary: false };
+  try {
+    return yield* redactWhole(bytes, inner);
+  } catch (error) {
+    if (!(error instanceof Damaged) || bytes.length > LONGEST_SAMPLE_BYTES) throw error;
+    return yield* redactWhole(bytes, inner, new FlatBody('binary', inner, false));
+  }
 }
 
 /** Splices stand-ins into the bytes of a body, and leaves all other bytes as they are. */
@@ -67,7 +67,7 @@ export class FlatBody implements Body {
     // Stray bytes do not make a web page a binary file, whose offsets a stand-in would upset.
     this.masksBinary = Boolean(context.masksBinary) || kind === 'utf-32' || (!isBinary && isWebText(context.type));
     this.opensDocuments = opensDocuments && !isUtf16;
-    this.scanner = new Scanner(scanningJob(context));
+    this.scanner = new Scanner(context);
     if (isBinary) this.scanner.binaryFrom = 0;
   }
 
@@ -195,7 +195,7 @@ const DOCUMENT_TEXT = { ...parseMediaType('text/plain'), syntax: 'data' } as con
 
 /** Finds the addresses in text that was gathered from a document, where a line that ends in `=` is not wrapped. */
 export function* findIn(text: string, context: Context): Work<{ edits: Edit[]; withheld: number }> {
-  const scanner = new Scanner(scanningJob({ ...context, type: DOCUMENT_TEXT, onLine: undefined, issued: undefined }));
+  const scanner = new Scanner({ ...context, type: DOCUMENT_TEXT, onLine: undefined, issued: undefined });
   let edits: Edit[] = [];
   for (let start = 0; start < text.length; start += SLICE_BYTES) {
     if (start > 0) yield;

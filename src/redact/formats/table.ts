@@ -45,10 +45,13 @@ function isLatePdf(head: Buffer, type: MediaType): boolean | null {
   return isDeclared && head.length < PDF_HEADER_REACH ? null : false;
 }
 
+const LONGEST_TAR_NAME = 100;
+const PADDED_NAME = /^[ -~\x80-\xff]+\0+$/;
+
 /** A tar file starts with a name that is padded with zeros, and only its whole first block can confirm it. */
 function isTar(head: Buffer): boolean | null {
   if (head.length >= TAR_BLOCK) return isTarHeader(head);
-  return /^[^\0]+(?:\0$|\0\0)/.test(head.toString('latin1')) ? null : false;
+  return PADDED_NAME.test(head.toString('latin1', 0, LONGEST_TAR_NAME)) ? null : false;
 }
 
 /** Addresses are masked, so no offset moves. Each row has a test in which the format's own reader opens the result. */
