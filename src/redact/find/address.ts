@@ -210,7 +210,6 @@ export function readDomain(text: string, start: number): Domain | null {
     // A file may be named after an address: "ann@example.com.png".
     inFileName ||= FILE_EXTENSIONS.has(ending) || RELEASE_NAMES.has(ending);
     const familiar = FAMILIAR.has(ending);
-    if (!hasKnownEnding(ending) && labels.length > 1 && isGeneric(`.${labels.at(-1)?.text}`)) continue;
     // A doubtful ending after the word "dot" must not hide the whole domain before it.
     const mayBeProse = last.dot === '.' && labels[1]?.dot === '.' && dotsOf(labels) === 'bare';
     const name = [...labels.map((label) => label.text), topLevel].join('.');

@@ -10,6 +10,7 @@ import { findIn } from './flat.js';
 // address, a file would replace another, and a formula would add the wrong cells. So an address in a name gets a
 // number where that is needed, and the same stand-in wherever else the file has it.
 
+const EXTENSION = /\.\w{1,8}$/;
 /** Endings of file names that are top-level domains too. */
 const ALSO_A_DOMAIN = /^\.(?:zip|md|py|sh|rs|mov)$/i;
 
@@ -40,7 +41,7 @@ export class Names {
         const entry = found.get(address) ?? { standIn, forms: [], extensions: new Set<string>() };
         found.set(address, entry);
         entry.forms.push(applyEdits(name, edits));
-        if (ALSO_A_DOMAIN.test(name.slice(end))) entry.extensions.add(name.slice(end));
+        if (EXTENSION.exec(name)?.index === end) entry.extensions.add(name.slice(end));
       }
       yield;
     }
@@ -80,7 +81,7 @@ export class Names {
   private *find(name: string): Work<Edit[]> {
     if (findMarks(name, 0).length === 0) return [];
     // The extension of `ann@example.org.pdf` stays. But `vue@next.global.js` has no address before its extension.
-    const extension = /\.\w{1,8}$/.exec(name)?.[0] ?? '';
+    const extension = EXTENSION.exec(name)?.[0] ?? '';
     const stem = name.slice(0, name.length - extension.length);
     const isExtension = !hasKnownEnding(extension) || ALSO_A_DOMAIN.test(extension);
     const followsDomain =

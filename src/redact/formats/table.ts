@@ -54,6 +54,9 @@ function isTar(head: Buffer): boolean | null {
   return PADDED_NAME.test(head.toString('latin1', 0, LONGEST_TAR_NAME)) ? null : false;
 }
 
+/** The type of an S/MIME signature (RFC 5652, section 5.1), whose certificates name the sender. */
+const SIGNED_DATA = '\x06\t*\x86H\x86\xf7\r\x01\x07\x02';
+
 /** Addresses are masked, so no offset moves. Each row has a test in which the format's own reader opens the result. */
 const MASKED: readonly Format[] = [
   { name: 'a PNG image', signatures: ['\x89PNG\r\n\x1a\n'], open: openMedia },
@@ -69,6 +72,7 @@ const MASKED: readonly Format[] = [
   { name: 'an Ogg file', signatures: ['OggS\0'], open: openMedia },
   { name: 'an AIFF file', signatures: ['FORM????AIFF', 'FORM????AIFC'], open: openMedia },
   { name: 'a Windows Media file', signatures: ['0&\xb2u\x8ef\xcf\x11'], open: openMedia },
+  { name: "a mail's signature", signatures: [`0\x80${SIGNED_DATA}`, `0\x82??${SIGNED_DATA}`], open: openMedia },
   { name: 'a font', signatures: ['\0\x01\0\0\0', 'OTTO\0', 'ttcf\0'], open: openFont },
   { name: 'an old Office file', signatures: ['\xd0\xcf\x11\xe0\xa1\xb1'], open: openOldOffice },
 ];

@@ -53,6 +53,14 @@ test.each([
   return expectOnlyMasked(readFileSync(path), read);
 });
 
+test("OpenSSL reads a mail's masked signature", () => {
+  const [key, certificate] = ['key', 'certificate'].map((name) => join(makeFolder(), name));
+  const subject = ['-subj', `/CN=Ann/emailAddress=${ADDRESS}`];
+  tool('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', certificate, ...subject]);
+  const file = tool('openssl', ['smime', '-sign', '-signer', certificate, '-inkey', key, '-outform', 'DER'], 'text');
+  return expectOnlyMasked(file, (signature) => String(tool('openssl', ['asn1parse', '-inform', 'DER'], signature)));
+});
+
 test('pydicom reads a masked image', () => {
   const file = python(`import pydicom
 d = pydicom.Dataset(); d.SOPClassUID = '1.2.840.10008.5.1.4.1.1.7'; d.SOPInstanceUID = '1.2.3'

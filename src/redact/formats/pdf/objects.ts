@@ -149,8 +149,7 @@ function streamEnd(text: string, start: number, dictionary: Dictionary): number 
   const stated = STREAM_END.lastIndex;
   if (stated >= start && STREAM_END.test(text)) return stated;
   const found = text.indexOf('endstream', start);
-  if (found < 0) throw new RangeError('A stream has no end');
-  return found;
+  return found < 0 ? text.length : found;
 }
 
 /**
@@ -197,6 +196,16 @@ export class PdfDocument {
         document.trailer = new Map([...trailer].filter(([key]) => /^(?:Root|Info|ID)$/.test(key)));
       }
       yield;
+    }
+    // A stream must say by itself how it is decoded.
+    const direct = (value: Value): Value => {
+      const found = document.objectOf(value)?.value ?? 'null';
+      return Array.isArray(found) ? found.map((item) => document.objectOf(item)?.value ?? 'null') : found;
+    };
+    for (const { value, stream } of document.objects.values()) {
+      for (const [key, item] of stream ? dictionaryOf(value) : []) {
+        if (key === 'Filter' || key === 'DecodeParms') dictionaryOf(value).set(key, direct(item));
+      }
     }
     return document;
   }
