@@ -19,6 +19,9 @@ const OFFICE_STREAM = /^(?:WordDocument|Workbook|Book|PowerPoint Document|__prop
 /** The properties of an Outlook message that are text or an attached file (MS-OXMSG, section 2.1.3). */
 const TEXT_OR_FILE = /^__substg1\.0_(?:....[01]01[EF]|(?:1013|3701)0102)/;
 
+/** As bytes, since Node 20 never returns from a search for a string of UTF-16 in a buffer at an odd address. */
+const ENCRYPTED_PACKAGE = Buffer.from('EncryptedPackage', 'utf16le');
+
 interface Stream {
   name: string;
   /** Views of the file, in the stream's order. */
@@ -88,7 +91,7 @@ function* maskRecords(bytes: Buffer, context: Context): Work<Redacted> {
 
 function* redactCompoundFile(original: Buffer, context: Context): Work<Redacted> {
   // A newer office file with a password comes in the same wrapping.
-  if (original.includes('EncryptedPackage', 0, 'utf16le')) throw new CannotRedact('the office file is encrypted');
+  if (original.includes(ENCRYPTED_PACKAGE)) throw new CannotRedact('the office file is encrypted');
   const file = Buffer.from(original);
   let streams: Stream[];
   try {
