@@ -37,7 +37,7 @@ interface InFlight {
 }
 
 /** How long `close` lets bodies that have wholly arrived be worked on. A large document can take minutes. */
-const LONGEST_DRAIN_MS = 500;
+const LONGEST_DRAIN_MS = 100;
 
 /** Lets a body that has wholly arrived run to its end, unless its reader holds it up. */
 async function drain({ exchange, response }: InFlight): Promise<void> {

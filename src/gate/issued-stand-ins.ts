@@ -7,6 +7,7 @@ import {
   pseudonym,
   type RedactOptions,
 } from '../redact/stand-ins.js';
+import { joined } from '../support/bytes.js';
 import { copyOf } from '../support/text.js';
 
 // What a gate remembers of the addresses that it has withheld. A link with a stand-in can then still be followed, and
@@ -15,6 +16,8 @@ import { copyOf } from '../support/text.js';
 /** The table of issued stand-ins holds this many characters, which is some 200,000 links. */
 const MOST_ISSUED = 40_000_000;
 const MOST_SOURCES = 200_000;
+/** Shorter base64 would be found by chance in an image. */
+const SHORTEST_BASE64 = 10;
 
 const DEFAULT_FORMS = new RegExp(`${DEFAULT_PLACEHOLDER}(?:-[\\da-f]{${PSEUDONYM_DIGITS}})?`);
 
@@ -30,18 +33,36 @@ const SCHEME_AND_HOST = /^[^/?]*?((?:https?:)?\/\/[^/?#]+)[/?#]/i;
 const lastNameIn = (before: string): string => LAST_NAME.exec(before.slice(-33))?.[0] ?? '';
 const escapeRegExp = (text: string): string => text.replace(/[^\w-]/g, '\\$&');
 
-/** The origin that a link on `page` leads to, given the text up to some point in the link. */
-function originOfLink(before: string, page: URL): string {
+/** Matches comments too, so that a tag inside one is passed over. */
+const COMMENT_OR_BASE = /<!--.*?(?:-->|$)|<base\s(?:[^<>]*?\s)?href\s*=\s*["']?\s*([^\s"'<>]+)/gis;
+
+/** The origin of a page's relative links: https://html.spec.whatwg.org/multipage/urls-and-fetching.html#document-base-url */
+function baseOriginOf(page: URL, html: readonly Uint8Array[]): string {
+  for (const [, href] of joined(html).toString('latin1').matchAll(COMMENT_OR_BASE)) {
+    if (href) return (URL.parse(href, page.href) ?? page).origin;
+  }
+  return page.origin;
+}
+
+/** The start of a link, up to its host, given the text up to some point in the link. Undefined for a relative link. */
+function schemeAndHostIn(before: string): string | undefined {
   LAST_TOKEN.lastIndex = before.length;
   const link = (LAST_TOKEN.exec(before)?.[1] ?? '').replace(BEFORE_URL, '');
-  const [, schemeAndHost] = SCHEME_AND_HOST.exec(link) ?? [];
-  return schemeAndHost ? (URL.parse(schemeAndHost, page.origin)?.origin ?? '') : page.origin;
+  return SCHEME_AND_HOST.exec(link)?.[1];
+}
+
+/** The text in base64, at each of the three offsets. A character that also holds bits of a neighbour is left out. */
+function inBase64(text: string): string[] {
+  return [0, 1, 2].map((offset) => {
+    const bytes = Buffer.from(' '.repeat(offset) + text);
+    return bytes.toString('base64').slice(Math.ceil((offset * 4) / 3), Math.floor((bytes.length * 4) / 3));
+  });
 }
 
 export class IssuedStandIns {
-  /** Each way in which a URL, a form or JSON may write the placeholder. */
-  readonly placeholders: readonly string[];
-  private readonly placeholder: string;
+  /** Each way in which a request's body may write the placeholder. */
+  readonly writings: readonly string[];
+  readonly placeholder: string;
   private readonly randomKey = randomBytes(32);
   private readonly pattern: RegExp;
   /**
@@ -60,18 +81,27 @@ export class IssuedStandIns {
     const text = copyOf(placeholder);
     const inForm = String(new URLSearchParams({ '': text })).slice(1);
     const inUrls = [encodeURI(text), encodeURIComponent(text), text.replace(/[^!-~]+/g, encodeURI), inForm];
-    this.placeholders = [...new Set([text, ...inUrls, JSON.stringify(text).slice(1, -1)])];
-    const ours = this.placeholders.map(escapeRegExp).join('|');
+    const escaped = [...new Set([text, ...inUrls, JSON.stringify(text).slice(1, -1)])];
+    this.writings = [...escaped, ...inBase64(text).filter(({ length }) => length >= SHORTEST_BASE64)];
+    const ours = escaped.map(escapeRegExp).join('|');
     this.pattern = new RegExp(`(?:${ours})(-[\\da-f]{${PSEUDONYM_DIGITS}})(-\\d+)?`, 'g');
   }
 
-  /** Takes note of the stand-ins in the body of `page`. One that is in no link may go back to the page's own origin. */
-  issuerFor(page: URL): Issuer {
+  /**
+   * Takes note of the stand-ins in the body of `page`. One that is in no link may go back to the page's own origin.
+   * `html` has the start of the body by the time that a link is found, if it may hold a `<base>`.
+   */
+  issuerFor(page: URL, html: readonly Uint8Array[] = []): Issuer {
+    let base: string | undefined;
+    const originOfLink = (before: string): string => {
+      base ??= baseOriginOf(page, html);
+      return URL.parse(schemeAndHostIn(before) ?? '/', base)?.origin ?? '';
+    };
     return {
       pseudonymFor: (spelling) => pseudonym(this.placeholder, this.randomKey, spelling),
       remember: (standIn, spelling, before) => {
         const end = standIn.slice(this.placeholder.length);
-        const origin = before === null ? page.origin : originOfLink(before, page);
+        const origin = before === null ? page.origin : originOfLink(before);
         const key = copyOf(`${origin} ${end}`);
         const inUrl = copyOf(spelling).replace(before === null ? /.+/s : /[^!-~]+/g, encodeURIComponent);
         if (before !== null) this.spellings.set(copyOf(`${origin} ${lastNameIn(before)}${end}`), inUrl);

@@ -7,7 +7,7 @@ import { wireUrl } from '../support/url.js';
 import { blockNotes, ChallengeBlocks } from './challenges.js';
 import type { Delay, DelayLimits, Quota, QuotaWindow, WaitCause } from './limits.js';
 import { refuseIfTooLong } from './limits.js';
-import { publishedLimits } from './published-limits.js';
+import { restraintOf } from './published-limits.js';
 import { challengerOf, isOverloaded, retryAfterMs } from './responses.js';
 import type { PacerLink, Recalled } from './shared.js';
 import { isUnavailable, SharedClaim, SharedHostState } from './shared.js';
@@ -242,16 +242,12 @@ export class Host {
     else if (!forRobots) this.blocks.passed();
     if (!challenger && !forRobots && head.status < 500 && !isOverloaded(head.status)) this.backoff.ease(sentAt);
 
-    const limits = publishedLimits(head);
+    const { limits, pauseMs, needsBackoff } = restraintOf(head, demand);
     (limits ? this.requireLimits() : this.limits)?.answered(demand, head, limits, sentAt);
 
-    const pause: Delay = { ms: retryAfterMs(head), cause: 'retry-after' };
-    const blamesBucket = limits?.allowances.some(
-      ({ bucket, remaining, resetMs }) => bucket && remaining === 0 && resetMs !== 0,
-    );
-    if (pause.ms === 0 && isOverloaded(head.status) && !blamesBucket) {
-      Object.assign(pause, { ms: this.backoff.raise(sentAt), cause: 'backoff' });
-    }
+    const pause: Delay = needsBackoff
+      ? { ms: this.backoff.raise(sentAt), cause: 'backoff' }
+      : { ms: pauseMs, cause: 'retry-after' };
     if (pause.ms > 0) {
       this.clock.pause(pause);
       this.link?.tell((pacer) => pacer.pause(this.name, pause.ms));

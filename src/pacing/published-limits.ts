@@ -1,6 +1,7 @@
 import { parseDictionary, parseList } from 'structured-headers';
 import type { HeaderMap, ResponseHead } from '../http/message.js';
-import { ageMs, dateOf, LONGEST_PAUSE_MS, msUntil, retryAfterMs, SECONDS, textOf } from './responses.js';
+import { ANONYMOUS } from './buckets.js';
+import { ageMs, dateOf, isOverloaded, LONGEST_PAUSE_MS, msUntil, retryAfterMs, SECONDS, textOf } from './responses.js';
 
 // The rate limits that a response's headers publish. The RateLimit field follows
 // https://datatracker.ietf.org/doc/draft-ietf-httpapi-ratelimit-headers/, and the other headers are custom.
@@ -69,7 +70,7 @@ function allowancesInPair(name: string, headers: HeaderMap): Allowance[] {
   const counts = textFor('remaining').split(/\s*,\s*/);
   // A single reset may be a date, which has a comma of its own.
   const valuesOf = (word: string): string[] => (counts.length > 1 ? textFor(word).split(/\s*,\s*/) : [textFor(word)]);
-  const [resets, limits] = [valuesOf('reset'), valuesOf('limit')];
+  const [resets, limits] = [valuesOf(textFor('reset') ? 'reset' : 'reset-after'), valuesOf('limit')];
   const bucket = textOf(headers, 'x-ratelimit-resource') || textOf(headers, 'x-ratelimit-bucket') || null;
   return counts.flatMap((count, index) => {
     // Beside other windows, a limit of 0 means that this one is unlimited.
@@ -150,4 +151,31 @@ export function spentForMs(head: ResponseHead): number {
 export function isOverLimit(head: ResponseHead): boolean {
   if (head.status !== 403 && head.status !== 429) return false;
   return allowancesIn(head, namesOfLimits(head.headers)).some(({ remaining }) => remaining === 0);
+}
+
+/** What an answer asks of later requests. */
+export interface Restraint {
+  /** For the account of its request. */
+  limits: PublishedLimits | null;
+  /** How long Retry-After holds every request to the host, or 0. */
+  pauseMs: number;
+  /** It is a 429 or a 503 that names neither a wait nor the limit that was passed. */
+  needsBackoff: boolean;
+}
+
+/**
+ * Retry-After and an overload hold the whole host, unless the answer blames the anonymous limit. Everybody at an
+ * address spends that one together, so it says nothing about an account.
+ */
+export function restraintOf(head: ResponseHead, sender: { readonly account: string | null }): Restraint {
+  const limits = publishedLimits(head);
+  const pauseMs = retryAfterMs(head);
+  const spent = limits?.allowances.filter(({ remaining }) => remaining === 0) ?? [];
+  const blamesAnonymous = limits !== null && isOverLimit(head) && sender.account === ANONYMOUS;
+  if (blamesAnonymous && pauseMs > 0) {
+    limits.allowances.push({ bucket: null, id: 'retry-after', remaining: 0, resetMs: pauseMs });
+    return { limits, pauseMs: 0, needsBackoff: false };
+  }
+  const isExplained = spent.some(({ bucket, resetMs }) => (bucket ? resetMs !== 0 : blamesAnonymous && resetMs));
+  return { limits, pauseMs, needsBackoff: pauseMs === 0 && isOverloaded(head.status) && !isExplained };
 }

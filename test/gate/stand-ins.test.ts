@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
 import { Agent } from 'undici';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { openArchive } from '../../src/archive/index.js';
@@ -9,7 +10,7 @@ import { gateAgents } from '../../src/clients/http/index.js';
 import { gateDispatcher } from '../../src/clients/undici/index.js';
 import { openGate, recordingGate, refusalOf } from '../support/gate.js';
 import { makeFolder, runCli } from '../support/process.js';
-import { startSite } from '../support/site.js';
+import { reply, startSite } from '../support/site.js';
 
 const CHAIN = ['/users', '/users?after=ann%40example.org', '/users?after=bo%40example.org'];
 
@@ -71,6 +72,22 @@ test("an exempt origin, which may be the collector's own store, gets the stand-i
   expect([store.paths(), next]).toEqual([[next], expect.stringContaining('email-withheld-')]);
 });
 
+test.each([
+  ['<base target=_top href="OTHER/">', true],
+  [`<style>${' '.repeat(100_000)}</style><BASE HREF=OTHER>`, true],
+  ['<base href="/docs/">', false],
+  ['<!-- <base href="OTHER/"> -->', false],
+])("a relative link leads to the origin of its page's base (%#)", async (head, leadsAway) => {
+  const [other, gate] = [await startSite(), openGate()];
+  const html = `${head.replace('OTHER', other.origin)}<a href="/user?id=ann%40example.org">${' '.repeat(300_000)}`;
+  const site = await startSite({ '/': reply(200, html, { 'content-type': 'text/html' }) });
+  const [link] = /\/user[^"]+/.exec(await (await gate.fetch(site.origin)).text());
+  const [target, stranger] = leadsAway ? [other, site] : [site, other];
+  await gate.fetch(target.url(link));
+  expect(target.paths()).toContain('/user?id=ann%40example.org');
+  expect((await refusalOf(gate.fetch(stranger.url(link)))).reason).toBe('withheld-address');
+});
+
 test('a gate over another leaves the stand-ins to that one', async () => {
   const [site, dispatcher] = [await startPagedSite(), gateDispatcher(openGate())];
   onTestFinished(() => dispatcher.destroy());
@@ -112,7 +129,7 @@ describe('a body with a stand-in, sent to the site that it came from', () => {
     const site = await startSite({ '/issue': 'Ask ann@example.org' });
     const { gate, records } = recordingGate(options);
     const issue = await (await gate.fetch(site.url('/issue'))).text();
-    const patch = (body) => gate.fetch(site.url('/issue'), { method: 'PATCH', body, duplex: 'half' });
+    const patch = (body, headers) => gate.fetch(site.url('/issue'), { method: 'PATCH', body, headers, duplex: 'half' });
     return { site, gate, records, issue, patch };
   }
 
@@ -127,6 +144,7 @@ describe('a body with a stand-in, sent to the site that it came from', () => {
     ['a Blob', (issue) => new Blob([issue])],
     ['a query', (issue) => new URLSearchParams({ issue })],
     ['JSON', (issue) => JSON.stringify({ issue })],
+    ...['', 'x', 'xy'].map((shift) => [`base64 after "${shift}"`, (issue) => btoa(`${shift}${issue}.`)]),
     ['a file in a form', (issue) => formWith(new Blob([issue]))],
   ])('is refused and recorded as %s', async (_name, bodyOf) => {
     for (const redact of [{}, { pseudonymKey: 'a key of the study' }, { placeholder: '["no one"]' }]) {
@@ -134,6 +152,14 @@ describe('a body with a stand-in, sent to the site that it came from', () => {
       expect((await refusalOf(patch(bodyOf(issue)))).reason).toBe('withheld-address');
       expect([site.pageRequests().length, records.at(-1).kind]).toEqual([1, 'refusal']);
     }
+  });
+
+  test('is refused under a Content-Encoding, and sent as it is without the stand-in', async () => {
+    const { site, issue, patch } = await readIssue();
+    const headers = { 'Content-Encoding': 'gzip' };
+    expect((await refusalOf(patch(gzipSync(issue.repeat(9)), headers))).reason).toBe('withheld-address');
+    for (const body of [gzipSync('Ask Ann'), Buffer.from('no gzip')]) await patch(body, headers);
+    expect(site.pageRequests().map(({ method }) => method)).toEqual(['GET', 'PATCH', 'PATCH']);
   });
 
   test('never arrives whole as a stream, however that is cut', async () => {

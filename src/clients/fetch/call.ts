@@ -77,9 +77,9 @@ function snapshot(input: FetchInput, init: RequestInit | undefined): Request {
 /** A `Headers` gives its names in lower case. Node keeps their spellings, but shows them only to `inspect`. */
 function namesIn(headers: RequestInit['headers']): string[] {
   if (!headers) return [];
-  if (Array.isArray(headers)) return headers.map(([name]) => String(name));
+  if (Array.isArray(headers) || headers instanceof Map) return [...headers].map(([name]) => String(name));
   if (!(Symbol.iterator in headers)) return Object.keys(headers);
-  return inspect(headers, { compact: false }).match(/(?<=^ +'?)[\w-]+(?='?: )/gm) ?? [];
+  return inspect(headers, { compact: false }).match(/(?<=^ +'?)[^\s':]+(?='?: )/gm) ?? [];
 }
 
 /** The dispatcher of `init`, or else of the `Request`. From Node 24 on, that one is private and cannot be read. */

@@ -99,12 +99,9 @@ function unlessTurnedAway<Answer extends FileAnswer>(
   { authorization }: DownloadContext,
 ): Answer {
   const { status } = head;
-  const waitMs = retryAfterMs(head);
   const overLimit = isOverLimit(head);
   if (!overLimit && !saysLater(head) && !(authorization && (status === 401 || status === 403))) return answer;
-  // Retry-After holds the whole host, so no credentials get round it.
-  const failure = { ...answer, problem: `status ${status}`, overLimit: overLimit && waitMs === 0 };
-  return askingAgainIn(waitMs || spentForMs(head), failure);
+  return askingAgainIn(retryAfterMs(head) || spentForMs(head), { ...answer, problem: `status ${status}`, overLimit });
 }
 
 /** The codes by which Node, undici and Bun report a connection that ended in the middle of a body. */

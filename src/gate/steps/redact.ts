@@ -4,7 +4,7 @@ import type { Body, GateRequest, GateResponse, HeaderMap } from '../../http/mess
 import { firstHeader, headerNamed, statedLength, withoutHeaders, withoutStale } from '../../http/message.js';
 import type { ByteRange } from '../../redact/formats/range.js';
 import { isLabelledDocument } from '../../redact/formats/table.js';
-import { type MediaType, parseMediaType } from '../../redact/media-type.js';
+import { type MediaType, mayBeHtml, parseMediaType } from '../../redact/media-type.js';
 import type { Redactor } from '../../redact/redactor.js';
 import { CannotRedact } from '../../redact/work.js';
 import { onAbort, unlessAborted } from '../../support/async.js';
@@ -105,6 +105,20 @@ function filterOf(redactor: Redactor, exchange: Exchange): BodyFilter {
   };
 }
 
+/** A page's `<base>` is looked for in this much of its start. */
+const BASE_SEARCH_BYTES = 256 * 1024;
+
+/** The same filter, which first adds the chunks at the start of the body to `start`. */
+function keepingStart(filter: BodyFilter, start: Uint8Array[]): BodyFilter {
+  let size = 0;
+  const keep = (chunk: Uint8Array): Uint8Array => {
+    if (size < BASE_SEARCH_BYTES) start.push(chunk.subarray(0, BASE_SEARCH_BYTES));
+    size += chunk.length;
+    return chunk;
+  };
+  return { ...filter, write: (chunk) => filter.write(keep(chunk)), end: (chunk) => filter.end(keep(chunk)) };
+}
+
 /** With `waits`, it resolves at the first output. By then the redactor knows the format, and has read a document whole. */
 async function redactBody(source: Body, filter: BodyFilter, waits: boolean): Promise<Redacted> {
   if (source instanceof Uint8Array) {
@@ -150,12 +164,14 @@ export const redact: Step = async (exchange, next) => {
   const contentType = firstHeader(headers, 'content-type');
   const length = statedLength(headers) || undefined;
   const range = rangeOf(request, response);
-  const redactor = createRedactor(contentType, { length, range, issued: issued.issuerFor(request.url) });
+  const html: Uint8Array[] = [];
+  const redactor = createRedactor(contentType, { length, range, issued: issued.issuerFor(request.url, html) });
+  const filter = filterOf(redactor, exchange);
   trace.redactor = redactor;
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.
   const waits = !(body instanceof Uint8Array) && (isRest || (!!length && typeOf(headers).kind !== 'text'));
-  const redacted = await redactBody(body, filterOf(redactor, exchange), waits);
+  const redacted = await redactBody(body, mayBeHtml(contentType) ? keepingStart(filter, html) : filter, waits);
   signal.throwIfAborted();
   if (isRest && !redactor.isBinary) throw streamOf(body)?.errored ?? cannotResume(request);
   response.body = redacted.body;

@@ -1,5 +1,7 @@
 import { Readable } from 'node:stream';
 import { hold, toStream } from '../../http/body.js';
+import { codingsOf, decodeBody } from '../../http/encoding.js';
+import { headerNamed } from '../../http/message.js';
 import { tapBody } from '../../http/request-body.js';
 import { EMPTY } from '../../support/bytes.js';
 import { wireUrl } from '../../support/url.js';
@@ -40,7 +42,7 @@ function searchFor(texts: readonly string[]): (chunk: string | Uint8Array) => bo
 
 function refuseUpload({ request, gate, trace }: Exchange): NotFetched {
   const detail =
-    `its body holds "${gate.settings.issued.placeholders[0]}", which the site would take for the address that the ` +
+    `its body holds "${gate.settings.issued.placeholder}", which the site would take for the address that the ` +
     'gate withheld from it. Send only the fields that you have changed, or read the original from a place that ' +
     'verbatim names. For a site of your own, name its origin in exempt';
   const decision: Decision = {
@@ -65,15 +67,24 @@ export const refuseStandInUploads: Step = (exchange, next) => {
   const { request, client, gate, signal, exempt } = exchange;
   const { issued } = gate.settings;
   if (!request.body || exempt || !issued.hasWithheldFrom(request.url.origin)) return next();
-  const holdsStandIn = searchFor(issued.placeholders);
+  const holdsStandIn = searchFor(issued.writings);
   const check = (chunk: string | Uint8Array): void => {
     if (!signal.aborted && holdsStandIn(chunk)) client.controller.abort(refuseUpload(exchange));
   };
+  const codings = codingsOf({ 'content-encoding': headerNamed(request.headers, 'content-encoding') });
   const checkedBody = async (given: unknown): Promise<unknown> => {
-    if (!(given instanceof Readable) || given.readableObjectMode) return tapBody(given, check);
-    const held = await hold(given, (bytes) => bytes >= MOST_HELD_UPLOAD_BYTES, LONGEST_UPLOAD_HOLD_MS);
-    await tapBody(held, check);
-    return toStream(held);
+    const isByteStream = given instanceof Readable && !given.readableObjectMode;
+    const held =
+      isByteStream && (await hold(given, (bytes) => bytes >= MOST_HELD_UPLOAD_BYTES, LONGEST_UPLOAD_HOLD_MS));
+    const body = held || given;
+    if (codings?.length && body instanceof Uint8Array) {
+      // A body that cannot be decoded is left for the site to turn down.
+      await toStream(decodeBody(body, codings, () => {}))
+        .forEach(check)
+        .catch(() => {});
+    }
+    const tapped = await tapBody(body, check);
+    return held ? toStream(held) : tapped;
   };
   return checkedBody(request.body).then((body) => {
     signal.throwIfAborted();

@@ -10,8 +10,8 @@ import {
 } from '../../identity/identity.js';
 import { ANONYMOUS, accountOf, BucketMap, Route } from '../../pacing/buckets.js';
 import type { Quota } from '../../pacing/limits.js';
-import { type Allowance, publishedLimits } from '../../pacing/published-limits.js';
-import { challengerOf, retryAfterMs } from '../../pacing/responses.js';
+import { type Allowance, restraintOf } from '../../pacing/published-limits.js';
+import { challengerOf } from '../../pacing/responses.js';
 import { type Format1Options, isEarly } from './findings.js';
 
 // Who made each request and when, and what its answer asked of later ones.
@@ -171,7 +171,8 @@ export function visitOf(
   const answerMs = msUntil(row.answeredAt);
   const latestAnswerMs = answerMs ?? msUntil(row.kind === 'robots' ? row.robots?.fetchedAt : null) ?? USUAL_ANSWER_MS;
   const head = datedHead(row, headers, sentAt + latestAnswerMs);
-  const limits = head && publishedLimits(head);
+  const account = accountOf({ url, headers: {} }) === ANONYMOUS ? credentialsKey || ANONYMOUS : null;
+  const { limits, pauseMs = 0 } = head ? restraintOf(head, { account }) : {};
   const challenger = headers && challengerOf(headers);
   return {
     line: row.line,
@@ -183,8 +184,8 @@ export function visitOf(
     latestAnswerMs,
     crawlDelayMs,
     quotas: quotasOf(row, collector),
-    pauseMs: head ? retryAfterMs(head) : 0,
-    account: accountOf({ url, headers: {} }) === ANONYMOUS ? credentialsKey : null,
+    pauseMs,
+    account,
     allowances: limits?.allowances ?? NONE,
     knownBuckets: learnBuckets(row, url, limits?.buckets ?? NONE, collector),
     chosen,

@@ -4,7 +4,7 @@ import { diskCache } from '../../../src/stores/disk.js';
 import { startApi } from '../../support/api.js';
 import { openGate, refusalOf } from '../../support/gate.js';
 import { makeFolder } from '../../support/process.js';
-import { startSite } from '../../support/site.js';
+import { reply, startSite } from '../../support/site.js';
 import { expectRetryIn, HOUR_MS } from './support.js';
 
 export const as = (token) => ({ headers: { Authorization: `Bearer ${token}` } });
@@ -66,6 +66,29 @@ export function keepsLimits(openGates) {
       expect((await nextGate().fetch(api.url('/a'), init)).status).toBe(200);
       expect((await refusalOf(nextGate().fetch(api.url('/a'), init))).reason).toBe('delay-too-long');
     }
+  });
+
+  test.each([
+    [403, { 'x-ratelimit-resource': 'core', 'x-ratelimit-remaining': 0, 'retry-after': 3600 }],
+    [429, { ratelimit: '"pages";r=0', 'retry-after': 3600 }],
+    [429, { 'x-ratelimit-remaining': 0, 'x-ratelimit-reset-after': 3600 }],
+  ])('a %i for the anonymous limit holds every anonymous request, and no account (%#)', async (status, fields) => {
+    const respond = ({ headers }, response) =>
+      response.writeHead(...(headers.authorization ? [200] : [status, fields])).end();
+    const [site, nextGate] = [await startSite({ '*': respond }), await openGates()];
+    await nextGate().fetch(site.url('/a/b'));
+    expect((await nextGate().fetch(site.url('/a/b'), as('a'))).status).toBe(200);
+    expectRetryIn(await refusalOf(nextGate().fetch(site.url('/c/d'))), HOUR_MS);
+
+    const closed = await startSite({ '/robots.txt': respond });
+    expect((await nextGate().fetch(closed.url('/'), as('a'))).status).toBe(200);
+  });
+
+  test("an account's Retry-After holds the host, whatever is spent", async () => {
+    const site = await startSite({ '*': reply(429, '', { ratelimit: '"api";r=0', 'retry-after': 3600 }) });
+    const nextGate = await openGates();
+    await nextGate().fetch(site.url('/a/b'), as('a'));
+    expectRetryIn(await refusalOf(nextGate().fetch(site.url('/c/d'), as('b'))), HOUR_MS);
   });
 
   test.each([
