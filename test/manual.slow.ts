@@ -11,6 +11,7 @@ const captured = (text, pattern) => [...text.matchAll(pattern)].map(([, capture]
 const README = read('README.md');
 const DOCS = readdirSync(join(ROOT, 'docs')).map((file) => `docs/${file}`);
 const programsIn = (page) => captured(read(page), /^```js\n(.*?)^```/gms);
+const PAGES_WITH_PROGRAMS = ['README.md', 'docs/exceptions.md', 'docs/testing.md', 'docs/troubleshooting.md'];
 const COMMANDS = captured(README, /^npx gated-fetch ([^#\n]*\S) +#/gm);
 
 /** What the README calls example.com. */
@@ -21,18 +22,18 @@ async function startExampleSite() {
       response.writeHead(headers['if-none-match'] ? 304 : 200, { etag: '"1"' }).end('High water at 06:12'),
     '/contact': '<p>Write to harbour@example.org for the tide tables.</p>',
     '/contact-sales': '<p>Tide tables are 2 euros each.</p>',
+    '/private/api': '{"owner":"harbour@example.org"}',
   });
-  site.pages['/map.xml'] = `<urlset><url><loc>${site.url('/contact')}</loc></url></urlset>`;
   return { ...site, localise: (text) => text.replaceAll('https://example.com', site.origin) };
 }
 
-test.each(['README.md', 'docs/testing.md'])('the programs in %s print what their comments say', async (page) => {
+test.each(PAGES_WITH_PROGRAMS)('the programs in %s print what their comments say', async (page) => {
   const site = await startExampleSite();
+  expect(programsIn(page)).not.toEqual([]);
   for (const program of programsIn(page).map(site.localise)) {
     const stdout = captured(program, /^ *\/\/ (.*\n)/gm).join('');
     expect(await runModule(program)).toMatchObject({ code: 0, stdout, stderr: '' });
   }
-  expect(site.paths()).toContain('/robots.txt');
   expect(site.paths()).not.toContain('/private/notes');
 });
 
@@ -67,16 +68,29 @@ test('the guide can be followed from its first request to an opt-out that lasts'
   expect((await runCli(['audit', 'evidence'], { cwd })).stdout).toMatch(/Passed: no breach found\n$/);
 });
 
-test.each(COMMANDS)("the README's `gated-fetch %s` runs", async (command) => {
-  const site = await startExampleSite();
-  const { code, stderr } = await runCli(site.localise(command).split(' '));
-  expect(code, stderr).toBe(0);
-  expect(site.paths()).toContain('/robots.txt');
+test("the README's commands run, one after another", async () => {
+  const [site, cwd] = [await startExampleSite(), makeFolder({})];
+  for (const command of COMMANDS) {
+    const { code, stderr } = await runCli(site.localise(command).split(' '), { cwd });
+    expect(code, stderr).toBe(0);
+  }
+  expect(site.paths()).toEqual(['/robots.txt', '/robots.txt', '/contact']);
+  expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toContain('Passed');
+  expect(readFileSync(join(cwd, 'evidence/opt-out.txt'), 'utf8')).toContain(site.url('/contact'));
+});
+
+test('the manual names every reason for a decision, and every error code', () => {
+  const reasons = captured(read('src/robots/types.ts'), /^ {2}\| '(.*)'/gm);
+  const sources = readdirSync(join(ROOT, 'src'), { recursive: true }).filter((path) => path.endsWith('.ts'));
+  const codes = sources.flatMap((path) => captured(read(`src/${path}`), /code(?::| =) '(ERR_(?!INVALID)\w+)'/g));
+  expect([...reasons, ...codes]).toEqual(expect.arrayContaining(['disallowed', 'ERR_CANNOT_REDACT']));
+  const manual = read('docs/api.md') + read('docs/troubleshooting.md');
+  expect([...reasons, ...codes].filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });
 
 test('the README names the tarball of this version, and every page of the docs', () => {
   expect(README).toContain(`${manifest.name}-${manifest.version}.tgz`);
-  expect(captured(README, /^\| \[.*?\]\((docs\/.*?)\) \|/gm).sort()).toEqual(DOCS.toSorted());
+  expect(DOCS.filter((page) => !README.includes(`](${page})`))).toEqual([]);
 });
 
 function anchorsOf(path) {
@@ -89,7 +103,7 @@ function anchorsOf(path) {
   );
 }
 
-test.each(['README.md', ...DOCS])('every link in %s leads somewhere', (page) => {
+test.each(['README.md', 'CHANGELOG.md', ...DOCS])('every link in %s leads somewhere', (page) => {
   const broken = captured(read(page), /\]\((?!https?:)(.*?)\)/g).filter((link) => {
     const [file, anchor] = link.split('#');
     const path = file ? join(dirname(page), file) : page;
