@@ -17,6 +17,11 @@ const WAYS = [
   { way: 'ten at a time', query: '', atOnce: 10 },
   { way: 'ten at a time, with late bodies', query: '?late', atOnce: 10 },
 ];
+const ARCHIVE_WAYS = [
+  ...WAYS.slice(0, 2),
+  { way: 'one at a time, with no page seen before', query: '?new', atOnce: 1 },
+  { way: 'ten at a time, with no page seen before', query: '?new', atOnce: 10 },
+];
 
 /** Compares each size in each way, and prints each size's worst ratio beside its best. */
 async function inEachWay(title, origin, compareAt, ways = WAYS) {
@@ -55,7 +60,7 @@ export async function run() {
   for (const { way, atOnce } of WAYS.slice(0, 2)) {
     await warm(plain, fetch)(`The same of 1 KB with no TLS or gzip, ${way}`, `${servers.origins[1]}/plain`, atOnce);
   }
-  await inEachWay('A gate with an archive beside one without', origin, warm(archiving, plain), WAYS.slice(0, 2));
+  await inEachWay('A gate with an archive beside one without', origin, warm(archiving, plain), ARCHIVE_WAYS);
   await warm(declaring, plain)('A gate with every use declared beside one with none, 60 KB', `${origin}/60`, 10);
 
   await Promise.all(gates.map((gate) => gate.close()));

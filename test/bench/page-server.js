@@ -20,12 +20,19 @@ const PLAIN = pagesOf(1);
 let served = 0;
 const nextOf = (pages) => pages[served++ % pages.length];
 
-/** With `?late`, the head goes ahead of the body, as from a server that renders its pages as it sends them. */
+/**
+ * With `?late`, the head goes ahead of the body, as from a server that renders its pages as it sends them.
+ * With `?new`, the body and the headers have never been sent before, so an archive has to write them.
+ */
 function respond({ url }, response) {
-  const [path, late] = url.split('?');
+  const [path, way] = url.split('?');
   if (!PAGES.has(path)) return response.writeHead(404).end();
   const page = nextOf(PAGES.get(path));
-  if (!late) return response.writeHead(200, { ...HEADERS, 'content-length': page.length }).end(page);
+  if (way === 'new') {
+    const unique = Buffer.concat([page, gzipSync(`<!-- ${served} -->`)]);
+    return response.writeHead(200, { ...HEADERS, etag: `"${served}"`, 'content-length': unique.length }).end(unique);
+  }
+  if (!way) return response.writeHead(200, { ...HEADERS, 'content-length': page.length }).end(page);
   response.writeHead(200, HEADERS).flushHeaders();
   setTimeout(() => response.end(page), 1);
 }
