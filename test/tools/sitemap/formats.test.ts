@@ -148,14 +148,6 @@ test('an entry that is not one absolute URL is skipped, with a warning', async (
   expect(warnings).toEqual([expect.stringMatching(/Skipped 5 .*line 1.*"\/relative"/)]);
 });
 
-test('a file may be 50 MB once inflated, and no more', async () => {
-  const spaces = gzipSync(Buffer.alloc(1024 * 1024, ' '));
-  const full = Buffer.concat([gzipSync(`${A}\n`.padEnd(1024 * 1024)), ...Array(49).fill(spaces)]);
-  expect(await read(full)).toMatchObject({ pages: [A], error: null });
-  const error = expect.stringContaining('limit of 50 MB');
-  expect(await read(Buffer.concat([full, gzipSync(' ')]))).toMatchObject({ pages: [A], error });
-});
-
 test('where the pieces of a file end changes neither the entries nor their lines', () => {
   const urls = Array.from({ length: 5 }, (_, n) => `https://a.example/é€&${n}`);
   const escaped = urls.map((url, n) => (n % 2 ? url.replace('&', '&amp;') : `<![CDATA[${url}]]>`));

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { makeFolder } from '../../support/process.js';
-import { index, OFFLINE, runSitemap, SHUT, urlset } from './support.js';
+import { index, OFFLINE, read, runSitemap, SHUT, urlset } from './support.js';
 
 const A = 'https://a.example/';
 const SMALL_HEAP = { NODE_OPTIONS: `${OFFLINE.NODE_OPTIONS} --max-old-space-size=256` };
@@ -46,4 +46,12 @@ test('two million blocked pages are all checked', async () => {
   const { code, stdout } = await checkFiles(40, (file) => times(50_000, (n) => `${A}${file}/page-${n}`).join('\n'));
   expect(code).toBe(1);
   expect(stdout).toContain('2000000 of 2000000 pages');
+});
+
+test('a file may be 50 MB once inflated, and no more', async () => {
+  const spaces = gzipSync(Buffer.alloc(1024 * 1024, ' '));
+  const full = Buffer.concat([gzipSync(`${A}\n`.padEnd(1024 * 1024)), ...Array(49).fill(spaces)]);
+  expect(await read(full)).toMatchObject({ pages: [A], error: null });
+  const error = expect.stringContaining('limit of 50 MB');
+  expect(await read(Buffer.concat([full, gzipSync(' ')]))).toMatchObject({ pages: [A], error });
 });
