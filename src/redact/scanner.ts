@@ -116,7 +116,7 @@ export class Scanner {
     const undecided = yield* this.visitMarks(isLast, isLast ? length : 0);
     if (isLast) this.settled = this.base + length;
     else if (this.base64) this.settled = Math.max(this.settled, this.base64.run.start);
-    else this.holdBack(undecided ?? length, undecided ?? length - LONGEST_MARK);
+    else this.holdBack(undecided ?? length, Math.min(undecided ?? length, length - LONGEST_MARK));
     return this.takeEdits();
   }
 
