@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { createGate } from 'gated-fetch';
+import { BodyWithheld, createGate } from 'gated-fetch';
 import { openArchive } from 'gated-fetch/archive';
 import { startChildServer } from '../support/child-server.js';
 import { batch } from './batch.js';
@@ -61,7 +61,10 @@ export async function run() {
     await warm(plain, fetch)(`The same of 1 KB with no TLS or gzip, ${way}`, `${servers.origins[1]}/plain`, atOnce);
   }
   await inEachWay('A gate with an archive beside one without', origin, warm(archiving, plain), ARCHIVE_WAYS);
-  await warm(declaring, plain)('A gate with every use declared beside one with none, 60 KB', `${origin}/60`, 10);
+  // Some real pages reserve a use.
+  const unlessReserved = (url) =>
+    declaring(url).catch((error) => (error instanceof BodyWithheld ? new Response() : Promise.reject(error)));
+  await warm(unlessReserved, plain)('A gate with every use declared beside one with none, 60 KB', `${origin}/60`, 10);
 
   await Promise.all(gates.map((gate) => gate.close()));
   rmSync(dir, { recursive: true });

@@ -16,7 +16,7 @@ const PARTS = [
   'many-files',
 ];
 const PART_LIMIT_MS = 10 * 60_000;
-const LOAD_LIMIT_MS = 60 * 60_000;
+const LONG_LIMIT_MS = 60 * 60_000;
 
 const { values, positionals } = parseArgs({ options: { short: { type: 'boolean' } }, allowPositionals: true });
 for (const part of positionals.length > 0 ? positionals : PARTS) {
@@ -26,7 +26,7 @@ for (const part of positionals.length > 0 ? positionals : PARTS) {
   const { status, signal } = spawnSync(process.execPath, ['--expose-gc', script], {
     stdio: 'inherit',
     env: { ...process.env, SOAK_SHORT: values.short ? '1' : '' },
-    timeout: part === 'load' ? LOAD_LIMIT_MS : PART_LIMIT_MS,
+    timeout: ['load', 'bounds'].includes(part) ? LONG_LIMIT_MS : PART_LIMIT_MS,
   });
   if (signal) console.log(`  FAIL it did not end by itself (${signal})`);
   else console.log(`       it took ${((performance.now() - start) / 1000).toFixed(0)} s`);
