@@ -38,8 +38,8 @@ export class NearMisses {
 
   /** Takes a row that the entries do not cover. */
   add(row: ArchiveRow): void {
-    const url = row.scrubbed.length === 0 ? row.url : row.url.slice(0, row.scrubbed[0]?.[0]);
-    const entry = URL.canParse(url) && this.prefixes.find(new URL(url));
+    const unscrubbedStart = URL.parse(row.url.slice(0, row.scrubbed[0]?.[0]));
+    const entry = unscrubbedStart && this.prefixes.find(unscrubbedStart);
     if (entry) this.counts.set(entry, (this.counts.get(entry) ?? 0) + 1);
   }
 

@@ -1,6 +1,13 @@
 import { appendFileSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { DELIMITER, type ListedPlace, Places, parsePlaceLines, withOtherSpellings } from '../gate/places.js';
+import {
+  DELIMITER,
+  type ListedPlace,
+  Places,
+  parsePlaceLines,
+  toDenyEntries,
+  withOtherSpellings,
+} from '../gate/places.js';
 import { Scrubber, WITHHELD } from '../gate/scrub.js';
 import { charsetOf, decodeText, EMPTY } from '../support/bytes.js';
 import { pathAndQuery } from '../support/url.js';
@@ -59,10 +66,10 @@ export class OptOuts {
     }));
   }
 
-  /** Appends the entries that the list lacks. They are on disk when this returns. */
+  /** Appends the places of an erasure, if the list lacks them. They are on disk when this returns. */
   add(entries: readonly string[]): void {
     const { bytes, places } = this.current();
-    const added = new Set(scrubEntries(entries, this.scrubber));
+    const added = new Set(scrubEntries(entries, this.scrubber).flatMap(toDenyEntries));
     for (const entry of places.entries) added.delete(entry);
     if (added.size === 0) return;
     const text = decodeText(bytes);

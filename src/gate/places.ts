@@ -72,13 +72,23 @@ export const withOtherSpellings: Reading = (place) => {
   return places.flatMap((each) => [each, { ...each, host: otherName, coversSubdomains: false }]);
 };
 
+const ENDS_A_SEGMENT = /[/?&*$]$/;
+
 /** For erasing. The entry must end where a segment or a parameter does, so `/contact` leaves `/contact-sales` alone. */
 export const inWholeSegments: Reading = (place) => {
   const { path } = place;
-  if (/[/?&*$]$/.test(path)) return [place];
+  if (ENDS_A_SEGMENT.test(path)) return [place];
   const endings = path.includes('?') ? ['$', '&'] : ['$', '/', '?'];
   return endings.map((ending) => ({ ...place, path: path + ending }));
 };
+
+/** The entries by which `deny` covers an entry's whole segments and no more: `/contact/` for `/contact`. */
+export function toDenyEntries(entry: string): string[] {
+  const [text = ''] = entry.split('#');
+  const path = pathOf(urlOfEntry(text) as URL);
+  if (ENDS_A_SEGMENT.test(path)) return [text];
+  return path.includes('?') ? [`${text}$`, `${text}&`] : [`${text}/`];
+}
 
 interface Rule extends Pick<Place, 'entry' | 'coversSubdomains' | 'port'> {
   pattern: Pattern;

@@ -32,8 +32,27 @@ test('an erasure takes whole segments, says what it left, and lists the place on
   expect(existsSync(list)).toBe(false);
   for (const _time of [1, 2]) await (await openArchive(dir)).erase({ match });
   expect((await pagesIn(dir)).map(({ erased }) => erased)).toEqual([true, true, true, false]);
-  expect(readFileSync(list, 'utf8').replace(match, 'ENTRY')).toMatch(/^ENTRY {2}# \d{4}-[\d-]+T[\d:.]+Z\n$/);
+  expect(readFileSync(list, 'utf8').replace(match, 'ENTRY')).toMatch(/^ENTRY\/ {2}# \d{4}-[\d-]+T[\d:.]+Z\n$/);
 });
+
+test.each([
+  ['/contact', ['/contact', '/contact/ann', '/contact?a'], ['/contact-sales']],
+  ['/contact#team', ['/contact'], ['/contacts']],
+  ['/user?id=3', ['/user?id=3', '/user?id=3&tab=cv'], ['/user?id=30']],
+  ['/*/cv.pdf', ['/ann/cv.pdf'], ['/ann/cv.pdf.txt']],
+  ['/contact*', ['/contact', '/contact-sales'], ['/con']],
+])(
+  'after the erasure of %s, the next run is denied %j and gets %j, and the audit agrees',
+  async (entry, gone, left) => {
+    const { site, dir, archive } = await study([...gone, ...left]);
+    expect((await archive.erase({ match: site.origin + entry })).rows.map(({ url }) => url)).toEqual(
+      gone.map(site.url),
+    );
+    await collect(dir, [...gone, ...left].map(site.url));
+    expect(site.paths()).toEqual(['/robots.txt', ...left]);
+    expect(await auditOf(dir)).toMatchObject({ ok: true, findings: [] });
+  },
+);
 
 test('a gate that is running denies it on every hop, until its line is deleted', async () => {
   const { site, dir, archive, match, list } = await study();
@@ -69,7 +88,7 @@ test('so it does a request that was waiting for its turn', async () => {
 test('the audit fails a request that came after it, and none that came before', async () => {
   const { dir, archive, match, list } = await study();
   await archive.erase({ match });
-  expect(await auditOf(dir)).toMatchObject({ ok: true, findings: [], optOuts: [{ entry: match }] });
+  expect(await auditOf(dir)).toMatchObject({ ok: true, findings: [], optOuts: [{ entry: `${match}/` }] });
   renameSync(list, `${list}.away`);
   await collect(dir, [match]);
   renameSync(`${list}.away`, list);
