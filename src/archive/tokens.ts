@@ -15,6 +15,8 @@ const TOKEN_NAME =
 /** What a JSON string holds, up to its closing quote or the end of the text. */
 const CONTENT = String.raw`(?!"|$)[^"\\]*(?:\\.[^"\\]*)*`;
 const JSON_TOKEN = new RegExp(String.raw`("(?:${TOKEN_NAME})"\s*:\s*")${CONTENT}`, 'gi');
+/** The same in JSON that is itself inside a JSON string, where its quotes are escaped. */
+const NESTED_TOKEN = new RegExp(String.raw`(\\"(?:${TOKEN_NAME})\\"\s*:\s*\\")[^"\\]+(?:\\+[^"\\]+)*`, 'gi');
 const BARE_TOKEN = new RegExp(String.raw`("token"\s*:\s*")${CONTENT}`, 'g');
 const FORM_TOKEN = new RegExp(String.raw`((?:^|&)(?:${TOKEN_NAME})=)[^&\s]+`, 'gi');
 /** A field called `token` is often data or a cursor. It is a credential if it stands alone, or beside one of these. */
@@ -32,9 +34,9 @@ const OVERLAP_BYTES = 4096;
 
 type Syntax = 'json' | 'form' | 'other';
 
-/** Sites label these bodies with any type, so their start decides. */
+/** Sites label these bodies with any type, so their start decides. JSON may follow `)]}'` or a JSONP callback. */
 function syntaxOf(start: string): Syntax {
-  if (/^(?:\xef\xbb\xbf)?\s*(?:[{[]|$)/.test(start)) return 'json';
+  if (/^(?:\xef\xbb\xbf)?\s*(?:\)\]\}',?\s*|(?:\/\*\*\/\s*)?[\w$.]+\(\s*)?(?:[{[]|$)/.test(start)) return 'json';
   return /^\w+=[^\s<>]*\s*$/.test(start) ? 'form' : 'other';
 }
 
@@ -96,7 +98,7 @@ export class ScrubbedBody implements BodyDraft {
     const standIn = `$1${WITHHELD}`;
     if (this.syntax === 'form') return text.replace(FORM_TOKEN, standIn);
     this.isGrant ||= GRANT.test(text);
-    const clean = text.replace(JSON_TOKEN, standIn);
+    const clean = text.replace(JSON_TOKEN, standIn).replace(NESTED_TOKEN, standIn);
     return this.isGrant ? clean.replace(BARE_TOKEN, standIn) : clean;
   }
 }

@@ -14,6 +14,9 @@ test.each([
   ['{"token":"⟦S1⟧"}'],
   ['{"data":{"accessToken":"⟦S1⟧","client_secret":"⟦S2⟧","name":"Zoë"}}'],
   ['access_token=⟦S1⟧&scope=repo&token_type=bearer'],
+  [`)]}'\n{"access_token":"⟦S1⟧"}`],
+  ['/**/ done({"access_token":"⟦S1⟧"});'],
+  [String.raw`{"body":"{\"access_token\":\"⟦S1\\/2⟧\",\"id_token\":\"\"}"}`],
   ['[{"token":"tide","count":3}]'],
   ['{"next_page_token":"abc","items":[]}'],
 ])('the caller gets %s whole, and the kept copy lacks what is marked', async (marked) => {
