@@ -53,8 +53,22 @@ function settleHidden(elements: readonly Element[], byId: ReadonlyMap<string, El
   }
 }
 
+/** A page that was saved after MathJax 2 had run gives a formula three times: drawn, as MathML, and as its script. */
+function removeTypesetFormulas(elements: readonly Element[]): void {
+  for (const element of elements) {
+    if (!/(?:^|\s)MathJax(?:_\w+)?(?:$|\s)/.test(element.attributes.class ?? '')) continue;
+    const drawn = element.firstChild;
+    if (element.next?.name === 'script') remove(element);
+    else if (drawn?.next && drawn.attributes['aria-hidden'] === 'true') remove(drawn);
+  }
+}
+
 const ICONS = words('svg i span td th');
 const LONGEST_LABEL = 1000;
+
+function mayBeIcon({ name, attributes, parent }: Element): boolean {
+  return ICONS.has(name) || attributes.role === 'img' || (name === 'div' && CELLS.has(parent?.name ?? ''));
+}
 
 function childNamed(parent: Element | undefined, name: string): Element | undefined {
   return parent?.children.find((child): child is Element => child instanceof Element && child.name === name);
@@ -82,8 +96,7 @@ async function labelIcons(
   byId: ReadonlyMap<string, Element>,
   pause: Pause,
 ): Promise<void> {
-  const icons = elements.filter(({ name, attributes }) => ICONS.has(name) || attributes.role === 'img');
-  for (const icon of icons) {
+  for (const icon of elements.filter(mayBeIcon)) {
     icon.label = labelOf(icon, byId);
     await pause();
   }
@@ -171,6 +184,7 @@ export async function selectContent({ root, elements }: Tree, pause: Pause): Pro
   for (const element of elements.toReversed()) if (element.attributes.id) byId.set(element.attributes.id, element);
   await labelIcons(elements, byId, pause);
   settleHidden(elements, byId);
+  removeTypesetFormulas(elements);
   await pause();
   measure(elements);
   await pause();

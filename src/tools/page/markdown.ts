@@ -1,6 +1,6 @@
 import { LONGEST_VALUE } from '../../signals/tags.js';
 import { selectContent } from './content.js';
-import { type Formula, formulaOf, formulaOfScript } from './math.js';
+import { formulaOf, isFormula } from './math.js';
 import { BLOCKS, CELLS, type Element, HEADINGS, IMAGE_SOURCES, outermost, type Pause, type Tree } from './tree.js';
 import { escapeText, MarkdownWriter } from './writer.js';
 
@@ -115,8 +115,7 @@ class Converter {
     // Markdown has no marks of its own for these, and takes the tags.
     if (name === 'sup' || name === 'sub') return out.marked(`<${name}>`, `</${name}>`, content);
     if (CODE.includes(name) && !isPlain) return this.code(element);
-    if (name === 'math') return this.formula(await formulaOf(element), attributes.display === 'block');
-    if (name === 'script') return this.formula(formulaOfScript(element), /display/.test(attributes.type ?? ''));
+    if (isFormula(element)) return this.formula(element);
     if (FRAMES.includes(name)) this.frame(element);
     if (name === 'img') return this.image(element);
     if (name === 'br') return out.separate('\n');
@@ -124,8 +123,10 @@ class Converter {
     return target ? out.marked('[', `](${target})`, () => out.onOneLine('[]', content)) : content();
   }
 
-  private formula({ form, source }: Formula, standsAlone: boolean): void {
-    const gap = standsAlone ? '\n\n' : '';
+  private async formula(element: Element): Promise<void> {
+    const { form, source } = await formulaOf(element, this.pause);
+    const { display, type } = element.attributes;
+    const gap = display === 'block' || type?.includes('display') ? '\n\n' : '';
     this.hasOtherContent = true;
     this.out.separate(gap);
     if (form === 'text') this.out.text(source);
@@ -138,10 +139,10 @@ class Converter {
   /** What a frame shows is another page, so the reader gets a link to it. A tracker's frame has no size. */
   private frame({ name, attributes }: Element): void {
     const { src, data, 'data-src': lazy, title, style = '', width, height } = attributes;
-    const reference = [lazy, src, data].find((value) => value?.trim());
-    const target = this.target(reference);
-    if (!target || /display: *none/i.test(style) || [width, height].some((size) => /^[01](?:px)?$/.test(size ?? '')))
-      return;
+    const target = [lazy, src, data].map((reference) => reference?.trim() && this.target(reference)).find(Boolean);
+    const isInvisible =
+      /display: *none/i.test(style) || [width, height].some((size = '') => /^[01](?:px)?$/.test(size));
+    if (!target || isInvisible) return;
     this.hasOtherContent ||= name === 'frame';
     this.out.separate(' ');
     this.out.inline(`[${escapeText(title?.replace(/\s+/g, ' ').trim() || 'Embedded page', '[]')}](${target})`);
@@ -186,8 +187,14 @@ class Converter {
   }
 
   /** The text with its spaces, in pieces. */
-  private async sourceOf({ name, children }: Element, pieces: string[] = []): Promise<string[]> {
+  private async sourceOf(element: Element, pieces: string[] = []): Promise<string[]> {
+    const { name, children } = element;
     await this.pause();
+    if (isFormula(element)) {
+      const { form, source } = await formulaOf(element, this.pause);
+      pieces.push(form === 'tex' ? `$${source}$` : source);
+      return pieces;
+    }
     // A button in a block of code only offers to copy it.
     if (name === 'button') return pieces;
     if (name === 'br') pieces.push('\n');

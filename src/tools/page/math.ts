@@ -1,6 +1,6 @@
 import { escapeUTF8 } from 'entities';
 import { LONGEST_VALUE } from '../../signals/tags.js';
-import { type Element, outermost, textWithin, words } from './tree.js';
+import { type Element, outermost, type Pause, textWithin, words } from './tree.js';
 
 // Gives a formula as TeX. Its text alone would be another number: ¾ would read 34, and 10⁸ would read 108.
 
@@ -12,6 +12,8 @@ export interface Formula {
 
 /** The converter cannot pause, and this much MathML takes it some tens of milliseconds. */
 const LONGEST_CONVERTED = 20_000;
+/** Its time grows with the square of one token's length. */
+const LONGEST_TOKEN = 500;
 
 const TOKENS = words('mi mn mo mtext');
 /** The converter drops any other element in silence. https://www.w3.org/TR/MathML3/chapter3.html#presm.summary */
@@ -22,8 +24,11 @@ const CONVERTIBLE = words(
 const isAnnotation = ({ name }: Element): boolean => name.startsWith('annotation');
 /** Annotations are not shown, and a name with `#` is one of the tree's own. */
 const isLeftOut = (element: Element): boolean => isAnnotation(element) || element.name.startsWith('#');
-const isUnknown = (element: Element): boolean =>
-  !CONVERTIBLE.has(element.name) && !isLeftOut(element) && !TOKENS.has(element.parent?.name ?? '');
+
+function isUnconvertible(element: Element): boolean {
+  if (TOKENS.has(element.name)) return element.textLength > LONGEST_TOKEN;
+  return !CONVERTIBLE.has(element.name) && !isLeftOut(element) && !TOKENS.has(element.parent?.name ?? '');
+}
 
 /** On one line. A comment runs to the end of its line, so it would otherwise swallow the rest. */
 function oneLineTex(source: string): string {
@@ -48,13 +53,14 @@ function givenTex(math: Element): string | undefined {
 }
 
 /** The parts are collected in a list, so that a deep formula is not copied at each level. */
-function writeXml(element: Element, parts: string[]): string[] {
+async function writeXml(element: Element, parts: string[], pause: Pause): Promise<string[]> {
   const { name, attributes, children } = element;
+  await pause();
   if (isLeftOut(element)) return parts;
   const pairs = Object.entries(attributes).map(([key, value = '']) => ` ${key}="${escapeUTF8(value)}"`);
   parts.push(`<${name}${pairs.join('')}>`);
   for (const child of TOKENS.has(name) ? [textWithin(element)] : children) {
-    if (typeof child !== 'string') writeXml(child, parts);
+    if (typeof child !== 'string') await writeXml(child, parts, pause);
     else if (TOKENS.has(name) || !CONVERTIBLE.has(name)) parts.push(escapeUTF8(child));
     // Browsers show text that stands outside any token, and the converter would drop it.
     else if (child.trim() !== '') parts.push(`<mi>${escapeUTF8(child.trim())}</mi>`);
@@ -63,7 +69,7 @@ function writeXml(element: Element, parts: string[]): string[] {
   return parts;
 }
 
-export async function formulaOf(math: Element): Promise<Formula> {
+async function formulaOfMathMl(math: Element, pause: Pause): Promise<Formula> {
   const given = givenTex(math);
   if (given?.trim()) return { form: 'tex', source: oneLineTex(given) };
   for (const annotation of outermost(math, isAnnotation)) annotation.clear();
@@ -71,8 +77,8 @@ export async function formulaOf(math: Element): Promise<Formula> {
   const text = textWithin(math);
   if (text.includes('@')) return { form: 'text', source: text };
 
-  const xml = writeXml(math, []).join('');
-  const isConvertible = xml.length <= LONGEST_CONVERTED && outermost(math, isUnknown).length === 0;
+  const xml = (await writeXml(math, [], pause)).join('');
+  const isConvertible = xml.length <= LONGEST_CONVERTED && outermost(math, isUnconvertible).length === 0;
   if (!isConvertible) return { form: 'markup', source: xml };
   const { MathMLToLaTeX } = await import('mathml-to-latex');
   try {
@@ -83,9 +89,12 @@ export async function formulaOf(math: Element): Promise<Formula> {
   }
 }
 
-/** MathJax takes a formula from a script of the type `math/tex`, `math/mml` or `math/asciimath`. */
-export function formulaOfScript(script: Element): Formula {
-  const source = textWithin(script);
-  const isTex = /^math\/tex/i.test(script.attributes.type ?? '');
+/** A formula is MathML, or a script for MathJax of the type `math/tex`, `math/mml` or `math/asciimath`. */
+export const isFormula = ({ name }: Element): boolean => name === 'math' || name === 'script';
+
+export async function formulaOf(element: Element, pause: Pause): Promise<Formula> {
+  if (element.name === 'math') return formulaOfMathMl(element, pause);
+  const source = textWithin(element);
+  const isTex = /^math\/tex/i.test(element.attributes.type ?? '');
   return isTex ? { form: 'tex', source: oneLineTex(source) } : { form: 'markup', source };
 }

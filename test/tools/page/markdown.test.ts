@@ -71,6 +71,7 @@ test.each([
 );
 
 const fraction = '<mfrac><mn>3</mn><mn>4</mn></mfrac>';
+const typeset = `<span class="MathJax"><nobr aria-hidden="true">34</nobr><math>${fraction}</math></span>`;
 
 test.each([
   [`<math>${fraction}</math>`, '$\\frac{3}{4}$'],
@@ -92,6 +93,13 @@ test.each([
   ['<span class="MathJax_Preview">a_1</span><script type="math/tex">a_1 \\% b</script>', '$a_1 \\% b$'],
   ['<script type="math/tex; mode=display">% <![CDATA[\na % note\n+ b %]]></script>', '$a + b$'],
   ['<script type="math/asciimath">3/4</script>', '`3/4`'],
+  [
+    `<pre>v = <math>${fraction}</math></pre><code>2<math>${fraction}</math></code>`,
+    '```\nv = $\\frac{3}{4}$\n```\n\n`2$\\frac{3}{4}$`',
+  ],
+  [`${typeset}<script type="math/tex">\\frac34</script>`, '$\\frac34$'],
+  [`<p>${typeset}`, '$\\frac{3}{4}$'],
+  [`<math><mtext>${'a-'.repeat(300)}</mtext></math>`, `\`<math><mtext>${'a-'.repeat(300)}</mtext></math>\``],
   // What the converter would drop or refuse is given as it is.
   [
     '<math><apply><divide/><cn>3</cn><cn>4</cn></apply></math>',
@@ -125,6 +133,7 @@ test.each([
   ['<span role="img" aria-label="No"><svg><title>No</title></svg></span>', 'No'],
   ['<svg aria-hidden="true"><title>Cross</title></svg><span class="sr-only">No</span>', 'No'],
   ['<span title="Five">5</span>', '5'],
+  ['<div aria-label="Yes"><svg></svg></div>', 'Yes'],
 ])('an icon gives its label: %s', async (html, label) => {
   const sprites = '<svg hidden><symbol id="no"> <title>Missing</title></symbol></svg>';
   const markdown = await toMarkdown(`${sprites}<table><tr><td>Backups<td>${html}</table>`);
@@ -179,6 +188,7 @@ test.each([
 test.each([
   ['a<iframe src="/map" title="The [bay]">No frames</iframe>b', 'a [The \\[bay\\]](https://example.org/map) b'],
   ['a<iframe src="about:blank" data-src="/map"></iframe>', 'a [Embedded page](https://example.org/map)'],
+  ['a<iframe src="/map" data-src="about:blank"></iframe>', 'a [Embedded page](https://example.org/map)'],
   [
     '<frameset><frame src="/menu"><frame src="/body"></frameset>',
     '[Embedded page](https://example.org/menu) [Embedded page](https://example.org/body)',
