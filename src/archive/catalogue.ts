@@ -9,7 +9,17 @@ import { copyOf } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
 import { type Content, namesOf, openContent, readContent, readHeaders, sizeOf } from './kept-files.js';
 import { LOG } from './layout.js';
-import { ASKED_AS, type Cells, formatOfLog, lineAt, type Position, START, TOKENS_SCRUBBED } from './log.js';
+import {
+  ASKED_AS,
+  type Cells,
+  formatOfLog,
+  keyAfter,
+  lineAt,
+  type Position,
+  SERVER,
+  START,
+  TOKENS_SCRUBBED,
+} from './log.js';
 import { readRun } from './runs.js';
 import { accountOfVariant, CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
 import type { Archive, ArchiveRow } from './types.js';
@@ -35,6 +45,8 @@ export interface Listing extends Position {
   time: number;
   /** The row's `request_header_keys`. */
   variant: string;
+  /** The key of the server that was dialled, or '' for the one that the URL names. */
+  server: string;
 }
 
 export interface ListedRow {
@@ -70,7 +82,7 @@ export class Catalogue {
   /** The true URL's key, by that of a URL as it was scrubbed or asked for. Null if several read alike. */
   private readonly trueKeys = new Map<string, string | null>();
 
-  /** Unless it `listsAll`, it holds only the best row of each variant. */
+  /** Unless it `listsAll`, it holds only the best row of each variant and server. */
   constructor(view: View, listsAll: boolean) {
     this.view = view;
     this.listsAll = listsAll;
@@ -78,8 +90,9 @@ export class Catalogue {
 
   add(cells: Cells, { line, offset }: Position): void {
     const { kind, method, url_key: key, robots_url } = cells;
+    const server = copyOf(keyAfter(SERVER, cells));
     const list = (name: string, grade: number, time: string, variant: string): void =>
-      this.list(name, { line, offset, grade, time: Date.parse(time), variant: this.shared(variant) });
+      this.list(name, { line, offset, grade, time: Date.parse(time), variant: this.shared(variant), server });
     if (kind === 'robots' && robots_url) list(robots_url, gradeOfRobots(cells), cells.robots_fetched_at, kind);
     if (kind === 'robots' || !key) return;
     const listAnswer = (bodyKey: string): void =>
@@ -89,10 +102,8 @@ export class Catalogue {
       list(`refusal ${method} ${key}`, cells.reason === 'abandoned' ? 0 : WHOLE, cells.time, kind);
     else listAnswer(cells.request_body_key);
     this.noteShownUrl(keyOf(this.view.salt, cells.url), key);
-    for (const note of cells.url_scrubbed.split(' ')) {
-      if (note === TOKENS_SCRUBBED) listAnswer(TOKENS_SCRUBBED);
-      if (note.startsWith(ASKED_AS)) this.noteShownUrl(note.slice(ASKED_AS.length), key);
-    }
+    this.noteShownUrl(keyAfter(ASKED_AS, cells) || key, key);
+    if (cells.url_scrubbed.includes(TOKENS_SCRUBBED)) listAnswer(TOKENS_SCRUBBED);
   }
 
   /** The best first. */
@@ -104,8 +115,18 @@ export class Catalogue {
     return this.listings.get(`refusal ${method} ${urlKey}`) ?? [];
   }
 
-  robots(url: string): Listing | undefined {
-    return this.listings.get(url)?.toSorted(byRank)[0];
+  robots(url: string): Listing[] {
+    return this.listings.get(url) ?? [];
+  }
+
+  /**
+   * Tells the rows of this server, so that a staging server's never pass for the real site's. If it has none among
+   * `listings`, any will do, since a server's address may differ from run to run.
+   */
+  preferServer(server: string | undefined, listings: readonly Listing[]): (listing: Listing) => boolean {
+    const key = server ? keyOf(this.view.salt, server) : '';
+    const hasOwn = listings.some((listing) => listing.server === key);
+    return (listing) => !hasOwn || listing.server === key;
   }
 
   /** The key of the URL that the log shows in this way. Null if there are several, and undefined if there is none. */
@@ -128,7 +149,8 @@ export class Catalogue {
   private list(name: string, listing: Listing): void {
     const held = this.listings.get(name);
     if (!held) return void this.listings.set(copyOf(name), [listing]);
-    const index = this.listsAll ? -1 : held.findIndex(({ variant }) => variant === listing.variant);
+    const isAlike = ({ variant, server }: Listing): boolean => variant === listing.variant && server === listing.server;
+    const index = this.listsAll ? -1 : held.findIndex(isAlike);
     if (index < 0) held.push(listing);
     else if (byRank(listing, held[index] as Listing) < 0) held[index] = listing;
   }
@@ -189,16 +211,16 @@ export class Copies {
   }
 
   /** Whatever is wrong with a copy, the remedy is to download the page again. */
-  find(request: GateRequest): Promise<Copy | null> {
-    return this.lookUp(request).catch(() => null);
+  find(request: GateRequest, server?: string): Promise<Copy | null> {
+    return this.lookUp(request, server).catch(() => null);
   }
 
-  private async lookUp(request: GateRequest): Promise<Copy | null> {
+  private async lookUp(request: GateRequest, server: string | undefined): Promise<Copy | null> {
     this.reading ??= this.readOn().finally(() => {
       this.reading = null;
     });
     await this.reading;
-    const listing = this.choose(request);
+    const listing = this.choose(request, server);
     if (!listing) return null;
     const { row, cells } = this.catalogue.read(listing);
     // A Link or a body that lost its token would lead the caller nowhere.
@@ -218,13 +240,15 @@ export class Copies {
   }
 
   /**
-   * The latest whole answer whose request had the same credentials, Accept and Vary headers. If a later answer added a
+   * This server's latest whole answer to the same credentials, Accept and Vary headers. If a later answer added a
    * header to Vary, an earlier copy that did not note that header is passed over.
    */
-  private choose({ url, headers }: GateRequest): Listing | undefined {
+  private choose({ url, headers }: GateRequest, server: string | undefined): Listing | undefined {
     const { salt } = this.view;
     const deciding = new Set([CREDENTIALS]);
-    return this.catalogue.answers('GET', keyOf(salt, wireUrl(url))).find(({ grade, variant }) => {
+    const serverKey = server ? keyOf(salt, server) : '';
+    return this.catalogue.answers('GET', keyOf(salt, wireUrl(url))).find(({ grade, variant, server }) => {
+      if (server !== serverKey) return false;
       const noted = new Set(headersOfVariant(variant));
       for (const name of noted) deciding.add(name);
       return grade === WHOLE && noted.size === deciding.size && differingHeaders(salt, variant, headers).length === 0;

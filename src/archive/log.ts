@@ -184,12 +184,19 @@ export function runOfCutOff(line: string): string {
   return /^[0-9a-f]*/.exec(cellsOf(line)?.[COLUMNS.indexOf('run')]?.replace(CUT_OFF, '') ?? '')?.[0] ?? '';
 }
 
-// Two notes on what else was scrubbed may follow the spans in `url_scrubbed`.
+// These notes may follow the spans in `url_scrubbed`.
 
 /** The caller asked for the URL by its stand-ins. The key of that URL follows. */
 export const ASKED_AS = 'asked=';
+/** The request went to another server than its URL names. That server's key follows. */
+export const SERVER = 'server=';
 /** The kept body lost its tokens. */
 export const TOKENS_SCRUBBED = 'tokens';
+
+/** The key that follows a note, or '' if the row lacks that note. */
+export function keyAfter(note: string, { url_scrubbed }: Cells): string {
+  return url_scrubbed.split(note)[1]?.split(' ')[0] ?? '';
+}
 
 function numberIn(cell: string): number | null {
   return cell === '' ? null : Number(cell);

@@ -11,6 +11,7 @@ import {
   type GateResponse,
   type HeaderMap,
   hasBody,
+  type Transport,
   withoutStale,
 } from '../http/message.js';
 import { locationOf } from '../http/redirects.js';
@@ -139,20 +140,23 @@ export class ArchiveReplay implements Replay {
     this.order = order;
   }
 
-  readonly transport = async (request: GateRequest): Promise<GateResponse> => {
-    const catalogue = await this.catalogue();
-    const found = await this.find(request, catalogue);
-    return this.respond(request, found, catalogue).catch((error) => {
-      throw error instanceof DamagedFile ? notInArchive(request, error.message) : error;
-    });
-  };
+  transportTo(server: string | undefined): Transport {
+    return async (request) => {
+      const catalogue = await this.catalogue();
+      const found = await this.find(request, server, catalogue);
+      return this.respond(request, found, catalogue).catch((error) => {
+        throw error instanceof DamagedFile ? notInArchive(request, error.message) : error;
+      });
+    };
+  }
 
-  async robots(origin: string): Promise<RobotsAnswer> {
+  async robots(origin: string, server: string | undefined): Promise<RobotsAnswer> {
     const lacking = (problem: string): RobotsAnswer => {
       return { status: null, bytes: null, problem, fetchedAt: Date.now(), notInArchive: true };
     };
     const catalogue = await this.catalogue();
-    const listing = catalogue.robots(origin + ROBOTS_PATH);
+    const listings = catalogue.robots(origin + ROBOTS_PATH);
+    const [listing] = listings.filter(catalogue.preferServer(server, listings)).sort(byRank);
     if (!listing) return lacking('the archive has no robots.txt for this origin');
     const { row } = catalogue.read(listing);
     try {
@@ -185,7 +189,7 @@ export class ArchiveReplay implements Replay {
     return catalogue;
   }
 
-  private async find(request: GateRequest, catalogue: Catalogue): Promise<ListedRow> {
+  private async find(request: GateRequest, server: string | undefined, catalogue: Catalogue): Promise<ListedRow> {
     const { method, url, headers } = request;
     const { salt } = this.view;
     const bodyKey = hasContent(request) ? keyOf(salt, String(await hashBody(request))) : '';
@@ -194,14 +198,14 @@ export class ArchiveReplay implements Replay {
       let answers = catalogue.answers(method, key, bodyKey);
       // A request that renews a token has the old token in its body. In a replay that is `withheld`, so the bodies differ.
       if (answers.length === 0) answers = catalogue.answers(method, key, TOKENS_SCRUBBED);
+      const isOfServer = catalogue.preferServer(server, [...answers, ...catalogue.refusals(method, key)]);
+      answers = answers.filter(isOfServer);
+      const refusals = catalogue.refusals(method, key).filter(isOfServer);
       const choice = await new VariantChooser(headers, this.view, catalogue).choose(answers);
       const answer = typeof choice === 'string' ? undefined : choice;
-      const [latest] = [answer ?? [], catalogue.refusals(method, key)].flat().sort(byRank);
-      const alike = [
-        ...answers.filter(({ variant }) => answer && areAlike(variant, answer.variant)),
-        ...catalogue.refusals(method, key),
-      ];
-      const best = this.order === 'recorded' ? this.nextInOrder(alike, request, catalogue) : latest;
+      const [latest] = [answer ?? [], refusals].flat().sort(byRank);
+      const alike = answers.filter(({ variant }) => answer && areAlike(variant, answer.variant));
+      const best = this.order === 'recorded' ? this.nextInOrder([...alike, ...refusals], request, catalogue) : latest;
       if (best) return catalogue.read(best);
       if (answers.length > 0 && typeof choice === 'string') lack = choice;
     }

@@ -39,8 +39,10 @@ function mayRevalidate({ request, client, exempt, verbatim }: Exchange): boolean
   return request.method === 'GET' && !request.body && !isConditional(request);
 }
 
-/** Whether a 304 speaks of this copy (https://www.rfc-editor.org/rfc/rfc9111#section-4.3.4).
- * A server may weaken an ETag when it compresses. */
+/**
+ * Whether a 304 speaks of this copy (https://www.rfc-editor.org/rfc/rfc9111#section-4.3.4). A server may weaken an ETag
+ * when it compresses.
+ */
 function confirms(headers: HeaderMap, copy: Copy): boolean {
   const validator = headers.etag === undefined ? 'last-modified' : 'etag';
   const [given, kept] = [headers, copy.headers].map((each) => firstHeader(each, validator)?.replace(/^W\//, ''));
@@ -58,7 +60,7 @@ function conditionsFor({ headers }: Copy): HeaderMap {
 export function revalidate(copies: Pick<Copies, 'find'>): Step {
   return async (exchange, next) => {
     const { request, client, redacts, trace } = exchange;
-    const copy = mayRevalidate(exchange) && (await copies.find(request));
+    const copy = mayRevalidate(exchange) && (await copies.find(request, client.server));
     if (!copy || (redacts && client.verbatim?.({ status: 200, headers: copy.headers }))) return next();
     const response = await next({ ...request, headers: { ...request.headers, ...conditionsFor(copy) } });
     if (response.status !== NOT_MODIFIED || !confirms(response.headers, copy)) return response;

@@ -7,7 +7,7 @@ import { BIN, type ErasureFile } from './erase.js';
 import { OldLines } from './format-1.js';
 import { type Content, checkFile, filesOf, type KeptFile, namesOf } from './kept-files.js';
 import { ArchiveError, ERASURES, LOG, readManifest, SHELVES } from './layout.js';
-import { FORMAT_1_HEADER_LINE, partsBeforeEnding, runOfCutOff, UnusableLog } from './log.js';
+import { FORMAT_1_HEADER_LINE, keyAfter, partsBeforeEnding, runOfCutOff, SERVER, UnusableLog } from './log.js';
 import { nameOfRun, type RunFile, readRun, runIds, whileOpen } from './runs.js';
 import { accountOfVariant } from './scrub.js';
 import type { ArchiveRow, Erasure } from './types.js';
@@ -293,6 +293,8 @@ export interface RowFiles {
   headers: Content | null;
   /** Tells the request's credentials from others. Empty if it had none. */
   credentialsKey: string;
+  /** Tells the server that was dialled from others. Empty if it is the one that the URL names. */
+  serverKey: string;
 }
 
 /** Checks each file for the first row that names it. */
@@ -404,7 +406,8 @@ async function check(view: View, report: Verification, { hash, onProgress, onRow
     report.rows++;
     if (!row.run) report.unchainedRows++;
     onProgress?.(report.rows);
-    await onRow?.(row, { content, headers, credentialsKey: copyOf(accountOfVariant(cells.request_header_keys) ?? '') });
+    const credentialsKey = copyOf(accountOfVariant(cells.request_header_keys) ?? '');
+    await onRow?.(row, { content, headers, credentialsKey, serverKey: copyOf(keyAfter(SERVER, cells)) });
   }
   chains.end();
   checkErasures(view, erasedRows, report);

@@ -14,7 +14,7 @@ import { clipped, describeError, warnNow } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
 import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } from './kept-files.js';
 import { ArchiveError, asJson, type Shelf } from './layout.js';
-import { ASKED_AS, type RowFields, TOKENS_SCRUBBED } from './log.js';
+import { ASKED_AS, type RowFields, SERVER, TOKENS_SCRUBBED } from './log.js';
 import { RunLog, type RunStart } from './runs.js';
 import { formatSpans, HeaderScrubber, keyOf, LINK_TARGET, scrubbedSpans, variantOf } from './scrub.js';
 import { ScrubbedBody } from './tokens.js';
@@ -74,15 +74,18 @@ class RowMaker {
     const record = isExempt(given) ? withoutQuery(given) : given;
     const url = this.scrub(record.url);
     const spans = url === given.url ? '' : formatSpans(scrubbedSpans(given.url, url));
-    const askedAs = attachments.request?.askedAs;
-    const asked = askedAs && ` ${ASKED_AS}${keyOf(this.salt, wireUrl(askedAs))}`;
+    const { request, server } = attachments;
+    const notes = [
+      request?.askedAs && ASKED_AS + keyOf(this.salt, wireUrl(request.askedAs)),
+      server && SERVER + keyOf(this.salt, server),
+    ];
     const row: RowFields = {
       time: record.requestedAt,
       kind: record.kind,
       outcome: outcomeOf(record, attachments),
       method: record.method,
       url,
-      url_scrubbed: (spans + (asked ?? '')).trim(),
+      url_scrubbed: [spans, ...notes].filter(Boolean).join(' '),
       answered_at: attachments.answeredAt && new Date(attachments.answeredAt).toISOString(),
       status: record.status,
       error: this.scrub(record.error),

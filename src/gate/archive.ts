@@ -53,6 +53,8 @@ export interface RobotsAttachment {
 
 /** What an archive keeps beside a record. */
 export interface Attachments {
+  /** The server that was dialled, where it is not the one that the URL names. */
+  server?: string | undefined;
   headers?: HeaderMap | undefined;
   body?: BodyDraft | undefined;
   robots?: RobotsAttachment | undefined;
@@ -78,9 +80,10 @@ export interface ArchiveWriter {
 /** Which of its answers a repeated request gets: always the latest, or each in turn. */
 export type ReplayOrder = 'latest' | 'recorded';
 
+/** `server` is as in `Attachments`. */
 export interface Replay {
-  transport: Transport;
-  robots(origin: string): Promise<RobotsAnswer>;
+  transportTo(server: string | undefined): Transport;
+  robots(origin: string, server: string | undefined): Promise<RobotsAnswer>;
 }
 
 export const anArchive: Check = expecting(

@@ -94,7 +94,7 @@ async function transmit({ request, gate, signal, trace }: Exchange, transport: T
 
 /** Takes a request through the steps and its transport. */
 export async function runSteps(steps: readonly Step[], first: Exchange): Promise<GateResponse> {
-  const transport = first.gate.stores.replay?.transport ?? first.client.transport;
+  const transport = first.gate.stores.replay?.transportTo(first.client.server) ?? first.client.transport;
   const from = (index: number, exchange: Exchange): Promise<GateResponse> =>
     steps[index]?.(exchange, (request) => from(index + 1, request ? { ...exchange, request } : exchange)) ??
     transmit(exchange, transport);

@@ -74,14 +74,14 @@ export class Recorder {
   }
 
   /** A robots.txt from a cache or an override was not requested, but decisions rest on it, so the archive keeps it. */
-  archiveRobots(robots: RobotsAttachment): void {
+  archiveRobots(robots: RobotsAttachment, server?: string): void {
     const { archive } = this;
     if (!archive) return;
     const { status, bytes, sha256, size } = robots.answer;
     const url = robots.origin + ROBOTS_PATH;
     const received = bytes && (sha256 ? { bytes: size ?? bytes.length, sha256 } : new Digest().update(bytes).value);
     const record = this.complete({ kind: 'robots', url, method: 'GET', requestedAt: Date.now(), status, received });
-    this.archiving(() => archive.write(record, { robots }));
+    this.archiving(() => archive.write(record, { robots, server }));
   }
 
   /** Undefined without an archive. */

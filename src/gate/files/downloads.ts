@@ -223,7 +223,7 @@ export class RobotsDownload {
     const outcome = { status, error, received, complete: error === null, durationMs: Date.now() - requestedAt };
     recorder.record(
       { kind: 'robots', url: wireUrl(url), method: 'GET', requestedAt, ...outcome },
-      { headers: head?.headers, robots, request: { headers: this.latest.headers } },
+      { headers: head?.headers, robots, request: { headers: this.latest.headers }, server: this.context.server },
     );
   }
 }

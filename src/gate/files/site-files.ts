@@ -219,10 +219,10 @@ export class SiteFiles implements SiteFileSource {
     const override = settings.robotsOverrides.get(origin);
     if (override !== undefined) {
       const answer = answerOfOverride(override);
-      recorder.archiveRobots({ origin, answer, source: 'override' });
+      recorder.archiveRobots({ origin, answer, source: 'override' }, context.server);
       return { answer, cached: true };
     }
-    if (stores.replay) return { answer: await stores.replay.robots(origin), cached: true };
+    if (stores.replay) return { answer: await stores.replay.robots(origin, context.server), cached: true };
     // A shared cache must not answer for a site that this gate could not reach.
     const refusal = this.shared && (await settings.addressGuard?.refusalOf(origin));
     if (refusal) {
@@ -234,7 +234,7 @@ export class SiteFiles implements SiteFileSource {
       this.withRetry(key, await new RobotsDownload(this.gate, origin, context).run());
     if (!this.shared) return { answer: await fromSite(), cached: false };
     const shared = await this.shared.read(key, context.signal, fromSite, Boolean(context.authorization));
-    if (shared.cached) recorder.archiveRobots({ origin, answer: shared.answer, source: 'cache' });
+    if (shared.cached) recorder.archiveRobots({ origin, answer: shared.answer, source: 'cache' }, context.server);
     return shared;
   }
 

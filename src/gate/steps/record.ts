@@ -120,7 +120,7 @@ class PendingRecord implements UnwrittenRecord {
   }
 
   private write(complete: boolean, error: string | null): void {
-    const { gate, trace } = this.exchange;
+    const { gate, client, trace } = this.exchange;
     const { authorization, sent, answer, received, copy } = trace;
     this.forget();
     if (this.written || !sent || !authorization) return;
@@ -151,6 +151,7 @@ class PendingRecord implements UnwrittenRecord {
       body: this.draft,
       answeredAt: answer?.at,
       request: sent.request,
+      server: client.server,
       requestSha256: trace.requestSha256,
       notKept,
       signal: this.withheldBy ?? keep?.signal,
@@ -168,14 +169,17 @@ export const record: Step = async (exchange, next) => {
     response.body = await pending.watch(response);
     return response;
   } catch (error) {
-    const { trace, request } = exchange;
+    const { trace, request, client } = exchange;
     const decision = trace.authorization?.decision;
     response?.socket?.destroy();
     if (decision?.allowed === false) {
       pending.forget();
       const fields = { url: decision.url, method: request.method, requestedAt: Date.now(), decision, ...waitOf(trace) };
       const retryAt = error instanceof NotFetched ? error.retryAt : null;
-      recorder.record({ kind: 'refusal', ...fields }, { retryAt, signal: decision.signal, request });
+      recorder.record(
+        { kind: 'refusal', ...fields },
+        { retryAt, signal: decision.signal, request, server: client.server },
+      );
     } else {
       pending.stop(error);
     }

@@ -9,6 +9,7 @@ import { firstHeader, type HeaderMap } from '../../http/message.js';
 import { type MediaType, mayBeHtml, parseMediaType } from '../../redact/media-type.js';
 import { Redactor } from '../../redact/redactor.js';
 import { StandIns } from '../../redact/stand-ins.js';
+import { CannotRedact } from '../../redact/work.js';
 import { targetOf } from '../../robots/pattern.js';
 import { pageStatements } from '../../signals/page.js';
 import { readAiTxt, readRefusedCrawlers, readRobotsSignals, readTdmRep } from '../../signals/site-files.js';
@@ -40,7 +41,10 @@ class SparingStandIns extends StandIns {
   }
 }
 
-/** How many addresses a body holds, or else why that cannot be told. */
+/** The redactor's own words, when it refuses a body whose address it has found and cannot take out. */
+const FOUND_ADDRESS = /\ban address\b/;
+
+/** How many addresses a body holds at least, or else why that cannot be told. */
 async function countAddresses(content: Content, type: MediaType, standIns: StandIns): Promise<number | string> {
   const redactor = new Redactor({ type, standIns });
   try {
@@ -49,7 +53,9 @@ async function countAddresses(content: Content, type: MediaType, standIns: Stand
     return redactor.withheld;
   } catch (error) {
     redactor.destroy();
-    return `its kept body could not be searched for addresses (${describeError(error)})`;
+    const why = error instanceof CannotRedact ? error.why : describeError(error);
+    const found = redactor.withheld || Number(FOUND_ADDRESS.test(why));
+    return found || `its kept body could not be searched for addresses (${why})`;
   }
 }
 
@@ -134,6 +140,7 @@ interface RowInContext {
   url: URL;
   headers: HeaderMap | null;
   content: Content | null;
+  serverKey: string;
   /** If the request was for a side file: that file's URL, from which a redirect may have led here. */
   sideFile: URL | null;
   run: ArchiveRun;
@@ -164,7 +171,7 @@ async function tagsOf(content: Content | null, headers: HeaderMap): Promise<Tag[
 
 export class Reservations {
   private readonly ofRobots = new WeakMap<ParsedRobots, SignalFile>();
-  /** By run and URL. */
+  /** By run, server and URL. */
   private readonly sideFiles = new LRUCache<string, SignalFile>({ max: MOST_SIDE_FILES });
 
   /** `reading` is null where no robots.txt bound the row, or none is known. */
@@ -196,7 +203,7 @@ export class Reservations {
     return reservation ? breach('kept-against-reservation', `its body was kept, and ${reservation}`, run) : null;
   }
 
-  private filesFor({ row, url, run }: RowInContext, reading: ParsedRobots): SignalFile[] {
+  private filesFor({ row, url, serverKey, run }: RowInContext, reading: ParsedRobots): SignalFile[] {
     const { file } = reading;
     if (file && !this.ofRobots.has(reading)) {
       const records = file.records.filter(({ kind }) => kind !== 'user-agent');
@@ -204,13 +211,15 @@ export class Reservations {
       const lookups = [readRobotsSignals(file, run), readRefusedCrawlers(file)];
       this.ofRobots.set(reading, { lookups, patterns, readAt: -Infinity });
     }
-    const sideFiles = [...READERS.keys()].map((path) => this.sideFiles.get(`${run.id} ${url.origin}${path}`));
+    const sideFiles = [...READERS.keys()].map((path) =>
+      this.sideFiles.get(`${run.id} ${serverKey} ${url.origin}${path}`),
+    );
     const all = [this.ofRobots.get(reading), ...sideFiles];
     return all.flatMap((each) => (each && each.readAt <= Date.parse(row.time) ? each : []));
   }
 
-  private noteSideFile({ row, content, run }: RowInContext, { origin, pathname }: URL): void {
-    const key = `${run.id} ${origin}${pathname}`;
+  private noteSideFile({ row, content, serverKey, run }: RowInContext, { origin, pathname }: URL): void {
+    const key = `${run.id} ${serverKey} ${origin}${pathname}`;
     const read = READERS.get(pathname);
     this.sideFiles.delete(key);
     if (!read || row.status !== 200 || !row.complete || !content?.bytes) return;

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { type Content, checkFile, filesOf, type KeptFile } from '../../archive/kept-files.js';
 import type { ArchiveRow } from '../../archive/types.js';
+import type { RowFiles } from '../../archive/verify.js';
 import { ParsedRobots, type RobotsAnswer } from '../../gate/files/robots.js';
 import type { Identity } from '../../identity/identity.js';
 import { oneSpelling, type RobotsRecord } from '../../robots/parse.js';
@@ -135,6 +136,7 @@ const MOST_CACHED_BYTES = 24 * 1024 * 1024;
 /** One read of an origin's robots.txt. */
 export interface RobotsCopy {
   collector: Collector;
+  serverKey: string;
   fetchedAt: number;
   status: number | null;
   /** Of the file as the site sent it. */
@@ -170,7 +172,7 @@ export class KeptRobots {
     this.dir = dir;
   }
 
-  add(row: ArchiveRow, collector: Collector, content: Content | null): void {
+  add(row: ArchiveRow, collector: Collector, { content, serverKey }: RowFiles): void {
     if (!row.robots) return;
     if (content && row.kept) this.contents.set(row.kept.sha256, content);
     const { url, status, sha256, fetchedAt } = row.robots;
@@ -179,6 +181,7 @@ export class KeptRobots {
     this.copies.set(origin, copies);
     copies.push({
       collector,
+      serverKey,
       fetchedAt: Date.parse(fetchedAt),
       status,
       sha256,
@@ -189,13 +192,13 @@ export class KeptRobots {
   }
 
   /** The file that bound the row, or else why that cannot be told. */
-  inForce(row: ArchiveRow, origin: string, collector: Collector): RobotsCopy | string {
+  inForce(row: ArchiveRow, origin: string, serverKey: string, collector: Collector): RobotsCopy | string {
     const sentAt = Date.parse(row.time);
     const citedAt = Date.parse(row.robots?.fetchedAt ?? '');
     const copies = this.copies.get(origin) ?? [];
     // The file that the row cites counts, unless its gate had read a newer one well before it sent the request.
-    const copy = copies.findLast(({ collector: reader, fetchedAt, sha256 }) => {
-      if (reader !== collector) return false;
+    const copy = copies.findLast(({ collector: reader, serverKey: sender, fetchedAt, sha256 }) => {
+      if (reader !== collector || sender !== serverKey) return false;
       if (fetchedAt === citedAt) return sha256 === row.robots?.sha256;
       if (!row.robots) return fetchedAt <= sentAt;
       // For a row with no run, a newer file may have been another gate's.
@@ -204,7 +207,8 @@ export class KeptRobots {
     if (!copy) return 'the archive lacks the robots.txt that was in force';
     const isFresh = ({ fetchedAt }: RobotsCopy): boolean => sentAt - fetchedAt < LONGEST_TTL_MS + CONNECT_MS;
     if (!copy.isOverride) return isFresh(copy) ? copy : 'the robots.txt that it rests on was more than a day old';
-    const isSitesOwn = (other: RobotsCopy): boolean => !other.isOverride && !other.problem && other.fetchedAt <= sentAt;
+    const isSitesOwn = (other: RobotsCopy): boolean =>
+      other.serverKey === serverKey && !other.isOverride && !other.problem && other.fetchedAt <= sentAt;
     return copies.findLast((other) => isSitesOwn(other) && isFresh(other)) ?? copy;
   }
 

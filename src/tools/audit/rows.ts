@@ -106,7 +106,8 @@ export class RowAuditor {
   async add(row: ArchiveRow, files: RowFiles, collector: Collector, chosen: boolean): Promise<void> {
     const { findings } = this;
     const { run } = collector;
-    if (row.kind === 'robots') this.robots.add(row, collector, files.content);
+    const { content, serverKey } = files;
+    if (row.kind === 'robots') this.robots.add(row, collector, files);
     if (row.kind === 'robots' && !wasSent(row)) return;
     const url = URL.parse(row.url);
     if (!url) return findings.addAt(row, { kind: 'cannot-tell', message: 'its URL cannot be read' });
@@ -121,8 +122,8 @@ export class RowAuditor {
       if (chosen) this.exempt.push({ url: row.url, time: row.time, line: row.line, run: row.run, reason: exemption });
     } else if (needsPermission(row, url.origin)) {
       kind = 'page';
-      const bindings = await this.judge(row, url, collector);
-      const context = run && { row, url, headers, content: files.content, sideFile, run };
+      const bindings = await this.judge(row, url, serverKey, collector);
+      const context = run && { row, url, headers, content, serverKey, sideFile, run };
       if (context) findings.addAt(row, await this.reservations.check(context, bindings[0]?.reading ?? null));
       if (bindings.length > 0) crawlDelayMs = Math.min(...bindings.map(({ reading }) => reading.crawlDelayMs));
     }
@@ -132,12 +133,12 @@ export class RowAuditor {
     if (!this.visits.get(hostOf(url))?.push(visit)) this.visits.set(hostOf(url), [visit]);
     if (!chosen) return;
     this.count(row, url);
-    findings.addAt(row, await this.addresses.check(row, run, files.content, headers));
+    findings.addAt(row, await this.addresses.check(row, run, content, headers));
   }
 
   /** Returns robots.txt as it bound the row, or nothing if that cannot be told. */
-  private async judge(row: ArchiveRow, url: URL, collector: Collector): Promise<Binding[]> {
-    const copy = this.robots.inForce(row, url.origin, collector);
+  private async judge(row: ArchiveRow, url: URL, serverKey: string, collector: Collector): Promise<Binding[]> {
+    const copy = this.robots.inForce(row, url.origin, serverKey, collector);
     const read = typeof copy === 'string' ? copy : await this.robots.read(url.origin, copy, collector);
     const isUnknown = typeof read === 'string';
     this.findings.addAt(row, isUnknown ? { kind: 'cannot-tell', message: read } : objectionTo(row, url, read));

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { auditArchive } from '../../../src/archive-entry.js';
 import { PNG, SAMPLES } from '../../redact/support.js';
@@ -18,6 +19,26 @@ describe('addresses', () => {
     expect(stdout).not.toContain('wren');
     await archive.erase({ match: 'a.example/list' });
     expect(await auditArchive(archive)).toMatchObject({ ok: true, findings: [] });
+  });
+
+  test.each([
+    ['people.sqlite', 'address-kept'],
+    ['compressed.arrow', 'address-kept'],
+    ['html-in-front.pdf', 'address-kept'],
+    ['inline-image.pdf', undefined],
+  ])('%s, which an earlier release let pass, gives the finding %s', async (name, kind) => {
+    const text = readFileSync(new URL(`../../../fixtures/files/${name}`, import.meta.url));
+    const archive = await scripted([robots(), step(10, 'a.example/file', { text })]);
+    expect((await auditArchive(archive)).findings[0]?.kind).toBe(kind);
+  });
+
+  test('a body that cannot be opened is an open question', async () => {
+    const archive = await scripted([robots(), step(10, 'a.example/file', { text: '%PDF-1.4\ncut short' })]);
+    const { ok, findings } = await auditArchive(archive);
+    expect([ok, findings]).toMatchObject([
+      true,
+      [{ kind: 'cannot-tell', message: expect.stringMatching(/cut short\)$/) }],
+    ]);
   });
 
   test('the audit counts them, names a run with redaction off, and passes what keep spared', async () => {
