@@ -32,7 +32,7 @@ export function* redactBase64(
 ): Work<Redacted> {
   // Base64 is longer than what it holds, so it cannot nest without end and needs no level of its own.
   const type = parseMediaType(contentType);
-  const inner = { ...this, type, mask, length: undefined, onLine: undefined, masksBinary: false };
+  const inner = { ...this, type, mask, length: undefined, onLine: undefined, masksBinary: type.kind === 'text' };
   try {
     return yield* redactWhole(bytes, inner);
   } catch (error) {
