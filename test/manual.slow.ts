@@ -59,6 +59,7 @@ test('the guide can be followed from its first request to an opt-out that lasts'
     ['/contact', undefined],
     ['/contact-sales', undefined],
     ['/tides', '"1"'],
+    ['/contact-sales', undefined],
   ]);
   expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toContain('TideSurvey/1.0');
   expect(readFileSync(join(cwd, 'answer.html'), 'utf8')).not.toContain('contact-sales');
@@ -76,7 +77,7 @@ test("the README's commands run, one after another", async () => {
   }
   expect(site.paths()).toEqual(['/robots.txt', '/robots.txt', '/contact']);
   expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toContain('Passed');
-  expect(readFileSync(join(cwd, 'evidence/opt-out.txt'), 'utf8')).toContain(site.url('/contact'));
+  expect(readFileSync(join(cwd, 'trial/opt-out.txt'), 'utf8')).toContain(site.url('/contact'));
 });
 
 test('the manual names every reason for a decision, and every error code', () => {
