@@ -19,6 +19,8 @@ function respond({ url }, response) {
 }
 
 await serveParent(
-  Array.from({ length: ORIGINS }, () => createServer(TLS, respond).on('connection', () => connections++)),
+  Array.from({ length: ORIGINS }, () =>
+    createServer({ ...TLS, keepAliveTimeout: 60_000 }, respond).on('connection', () => connections++),
+  ),
   () => ({ connections }),
 );
