@@ -2,7 +2,7 @@ import type { Digest } from '../http/body.js';
 import type { BodyStream, GateRequest, GateResponse, HeaderMap, ResponseHead, Transport } from '../http/message.js';
 import type { Delay } from '../pacing/limits.js';
 import type { Pacing } from '../pacing/pacing.js';
-import type { Permit, RequestKind } from '../pacing/queue.js';
+import type { Permit, RequestKind } from '../pacing/request.js';
 import type { Pacer } from '../pacing/shared.js';
 import type { Redactor } from '../redact/redactor.js';
 import type { Keep, Statement } from '../signals/types.js';

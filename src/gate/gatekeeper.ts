@@ -86,7 +86,7 @@ class OpenGate implements GateContext {
   }
 
   get hasOneRequest(): boolean {
-    return this.inFlight.hasOne;
+    return this.inFlight.size === 1;
   }
 
   send(request: GateRequest, client: Client): Promise<GateResponse> {

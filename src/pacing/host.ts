@@ -3,16 +3,17 @@ import { LRUCache } from 'lru-cache';
 import type { ResponseHead } from '../http/message.js';
 import { isRedirect, locationOf } from '../http/redirects.js';
 import { sleep, unlessAborted } from '../support/async.js';
+import { LinkedList } from '../support/linked-list.js';
 import { wireUrl } from '../support/url.js';
 import { blockNotes, ChallengeBlocks } from './challenges.js';
 import type { Delay, DelayLimits, Quota, QuotaWindow, WaitCause } from './limits.js';
 import { refuseIfTooLong } from './limits.js';
 import { restraintOf } from './published-limits.js';
+import type { PacedRequest } from './request.js';
 import { challengerOf, isOverloaded, retryAfterMs } from './responses.js';
 import type { PacerLink, Recalled } from './shared.js';
 import { isUnavailable, SharedClaim, SharedHostState } from './shared.js';
-import type { Demand } from './site-limits.js';
-import { SiteLimits } from './site-limits.js';
+import { limitsNote, SiteLimits } from './site-limits.js';
 
 // What is known of one host: when it was last asked, and what its answers have asked of us.
 
@@ -194,6 +195,8 @@ export class Host {
   private readonly link: PacerLink | null;
   private readonly backoff: Backoff;
   private readonly blocks: ChallengeBlocks;
+  /** The requests that have a permit and whose answers have not ended, oldest first. */
+  private readonly underWay = new LinkedList<PacedRequest>();
   /** The end of another gate's pause, for `stats()` alone. Nothing waits for this copy, so deleting the stored pause lifts it. */
   private sharedPauseEnd = 0;
 
@@ -224,9 +227,18 @@ export class Host {
     return leftMs > 0 ? new Date(Date.now() + leftMs) : null;
   }
 
-  /** True if a pause or a challenge stands in this URL's way. */
-  holds(url: URL): boolean {
-    return this.clock.pauseLeftMs > 0 || this.blocks.refusalFor(url) !== null;
+  /** True if a pause, a challenge or a rate limit stands in the request's way. */
+  holds(paced: PacedRequest): boolean {
+    return this.clock.pauseLeftMs > 0 || Boolean(this.blocks.refusalFor(paced.request.url) ?? this.limits?.holds(paced));
+  }
+
+  /** Counts the request until the returned function is called. The first answer may publish a limit on those. */
+  countAsUnderWay(paced: PacedRequest): () => void {
+    const node = this.underWay.push(paced);
+    return () => {
+      this.underWay.remove(node);
+      this.limits?.wake();
+    };
   }
 
   refuseIfChallenged(url: URL): void {
@@ -235,15 +247,16 @@ export class Host {
   }
 
   /** Takes note of an answer. True if that holds back the whole host, or its URL. */
-  answered(demand: Demand, forRobots: boolean, head: ResponseHead, sentAt: number): boolean {
+  answered(paced: PacedRequest, head: ResponseHead, sentAt: number): boolean {
+    const forRobots = paced.request.kind === 'robots';
     const challenger = challengerOf(head.headers);
-    if (challenger) this.blocks.challenged(demand.request.url, challenger);
+    if (challenger) this.blocks.challenged(paced.request.url, challenger);
     // A site may well serve robots.txt freely while it turns away requests for its pages.
     else if (!forRobots) this.blocks.passed();
     if (!challenger && !forRobots && head.status < 500 && !isOverloaded(head.status)) this.backoff.ease(sentAt);
 
-    const { limits, pauseMs, needsBackoff } = restraintOf(head, demand);
-    (limits ? this.requireLimits() : this.limits)?.answered(demand, head, limits, sentAt);
+    const { limits, pauseMs, needsBackoff } = restraintOf(head, paced);
+    (limits ? this.requireLimits() : this.limits)?.answered(paced, head, limits, sentAt);
 
     const pause: Delay = needsBackoff
       ? { ms: this.backoff.raise(sentAt), cause: 'backoff' }
@@ -267,18 +280,15 @@ export class Host {
   }
 
   /** Asks the shared pacer for the turn. Null gives it, and a delay says when to ask again. */
-  async askOtherGates(
-    claim: SharedClaim,
-    demand: Demand,
-    ownGapMs: number,
-    quotas: readonly QuotaWindow[],
-    signal: AbortSignal,
-  ): Promise<Delay | null> {
+  async askOtherGates(claim: SharedClaim, paced: PacedRequest, signal: AbortSignal): Promise<Delay | null> {
+    const { quotas } = paced;
+    const ownGapMs = paced.request.gapMs ?? 0;
     // A turn with no gap excludes nobody, and only one gate at a time may count against a quota or a scarce limit.
-    const gapToClaim = (): number => Math.max(ownGapMs, quotas.length > 0 || this.limits?.isScarce(demand) ? 1 : 0);
+    const gapToClaim = (): number => Math.max(ownGapMs, quotas.length > 0 || this.limits?.isScarce(paced) ? 1 : 0);
     const claimedGapMs = gapToClaim();
-    const [answer] = await Promise.all([claim.ask(claimedGapMs, signal), this.recall(demand, signal)]);
-    if (gapToClaim() > claimedGapMs) return this.askOtherGates(claim, demand, ownGapMs, quotas, signal);
+    const [answer] = await Promise.all([claim.ask(claimedGapMs, signal), this.recall(paced, signal)]);
+    // The other gates' notes may have shown the limit to be scarce.
+    if (gapToClaim() > claimedGapMs) return this.askOtherGates(claim, paced, signal);
     const { waitMs, gapMs = 0, retryAfterMs = 0 } = answer;
     if (waitMs === 0) return quotas.length > 0 ? this.checkQuotas(claim, quotas, signal) : null;
     // The pacer's answer during a pause does not say whether the gap is over, so only the pause is judged now.
@@ -289,12 +299,13 @@ export class Host {
   }
 
   /** For robots.txt, which keeps no gap. It goes ahead while the shared pacer is down, so that `check` works. */
-  async waitOutPause(demand: Demand, signal: AbortSignal): Promise<void> {
+  async waitOutPause(paced: PacedRequest): Promise<void> {
+    const { signal } = paced.request;
     for (;;) {
-      const shared = await this.recall(demand, signal).catch((error) => {
+      const shared = await this.recall(paced, signal).catch((error) => {
         if (!isUnavailable(error)) throw error;
       });
-      this.refuseIfChallenged(demand.request.url);
+      this.refuseIfChallenged(paced.request.url);
       this.clock.refuseLongPause();
       if (shared) refuseIfTooLong(shared, this.settings);
       const waitMs = Math.max(this.clock.pauseLeftMs, shared?.waitMs ?? 0);
@@ -304,7 +315,7 @@ export class Host {
   }
 
   private requireLimits(): SiteLimits {
-    this.limits ??= new SiteLimits(this.settings.maxDelayMs, this.notes);
+    this.limits ??= new SiteLimits(this.settings.maxDelayMs, this.notes, this.underWay);
     return this.limits;
   }
 
@@ -326,14 +337,14 @@ export class Host {
   }
 
   /** Learns what other gates have met, and throws if that closes the URL. */
-  private async recall(demand: Demand, signal: AbortSignal): Promise<Recalled | undefined> {
+  private async recall(paced: PacedRequest, signal: AbortSignal): Promise<Recalled | undefined> {
     if (!this.notes) return undefined;
     const recalled = await unlessAborted(
-      this.notes.read([BACKOFF_NOTE, demand.note, ...blockNotes(demand.request.url)]),
+      this.notes.read([BACKOFF_NOTE, limitsNote(paced), ...blockNotes(paced.request.url)]),
       signal,
     );
     const [backoff, limits, ...blocks] = recalled.notes;
-    if (limits) this.requireLimits().adopt(demand, limits);
+    if (limits) this.requireLimits().adopt(paced, limits);
     this.sharedPauseEnd = performance.now() + recalled.waitMs;
     if (recalled.current) this.backoff.adopt(backoff);
     this.blocks.adopt(blocks, recalled.current);

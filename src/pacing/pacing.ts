@@ -1,13 +1,14 @@
 import { yieldToLoop } from '../support/async.js';
+import { ANONYMOUS, Route } from './buckets.js';
 import type { PacingSettings } from './host.js';
 import { Host, hostOf, RedirectWaits } from './host.js';
 import type { Delay, WaitCause } from './limits.js';
 import { addDelays, MaxRate, QuotaWindow, Slots } from './limits.js';
-import type { HostStats, Permit, PermitRequest, QueueContext } from './queue.js';
+import type { HostStats, QueueContext } from './queue.js';
 import { HostQueue } from './queue.js';
+import { PacedRequest, type Permit, type PermitRequest } from './request.js';
 import type { Pacer } from './shared.js';
 import { PacerLink } from './shared.js';
-import { Demand } from './site-limits.js';
 
 /** Together with as many idle connections, this leaves a program half of the usual 1,024 descriptors. */
 const MOST_REQUESTS_AT_ONCE = 256;
@@ -82,7 +83,7 @@ export class Pacing {
   /** Whether a request for the URL with no credentials would have to wait for a rate limit. */
   isSpentAnonymously(url: URL): boolean {
     const { limits } = this.queues.get(this.queueNameOf(url))?.host ?? {};
-    return limits?.isSpent(new Demand({ url, method: 'GET', headers: {} })) ?? false;
+    return limits?.spentWindow({ account: ANONYMOUS, route: new Route('GET', url) }) !== undefined;
   }
 
   /** The hosts are those that are paused, or have a request waiting. */
@@ -138,7 +139,7 @@ export class Pacing {
   private askHost(request: PermitRequest): Permit | Promise<Permit> {
     const { url, kind, exempt } = request;
     const quotas = (this.quotas.size > 0 && kind !== 'robots' && this.quotas.get(url.origin)) || NO_QUOTAS;
-    return exempt && quotas.length === 0 ? freePermit() : this.queueOf(url).acquire(request, quotas);
+    return exempt && quotas.length === 0 ? freePermit() : this.queueOf(url).acquire(new PacedRequest(request, quotas));
   }
 
   private queueOf(url: URL): HostQueue {

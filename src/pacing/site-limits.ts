@@ -1,10 +1,12 @@
-import type { GateRequest, ResponseHead } from '../http/message.js';
+import type { ResponseHead } from '../http/message.js';
 import { onAbort } from '../support/async.js';
+import type { LinkedList } from '../support/linked-list.js';
 import type { AccountState, Buckets } from './account.js';
 import { Account, shifted } from './account.js';
-import { accountOf, BucketMap, Route } from './buckets.js';
-import { LONGEST_HOLD_MS, NoPermit, Slots } from './limits.js';
+import { BucketMap } from './buckets.js';
+import { addDelays, type Delay, LONGEST_HOLD_MS, NoPermit, type Slot, Slots } from './limits.js';
 import type { PublishedLimits } from './published-limits.js';
+import type { PacedRequest, Permit } from './request.js';
 import { ageMs } from './responses.js';
 import type { SharedHostState } from './shared.js';
 
@@ -16,43 +18,16 @@ const MOST_SHARED_ROUTES = 128;
 /** A limit on concurrency has no end of its own, and a later run should know of it from its first request. */
 const SHORTEST_NOTE_MS = 60_000;
 
-/** A request as the limits see it. Most hosts publish none, so nothing is worked out until it is needed. */
-export class Demand {
-  /** When its answer began. */
-  answeredAt: number | null = null;
-  readonly request: Pick<GateRequest, 'url' | 'method' | 'headers'>;
-  private knownAccount: string | undefined;
-  private knownRoute: Route | undefined;
+/** Whose limits a request counts against. */
+type Spender = Pick<PacedRequest, 'account' | 'route'>;
 
-  constructor(request: Demand['request']) {
-    this.request = request;
-  }
-
-  get account(): string {
-    this.knownAccount ??= accountOf(this.request);
-    return this.knownAccount;
-  }
-
-  get route(): Route {
-    this.knownRoute ??= new Route(this.request.method, this.request.url);
-    return this.knownRoute;
-  }
-
-  /** The name of its account's note at a shared pacer. */
-  get note(): string {
-    return `limits-${this.account}`;
-  }
+/** The name of an account's note at a shared pacer. */
+export function limitsNote({ account }: Spender): string {
+  return `limits-${account}`;
 }
 
 /** The account's limit is spent for longer than the caller accepts. Another account's request could go. */
 export class LimitSpent extends NoPermit {}
-
-/** One request's side of its host's queue. */
-interface Turns<Permit> {
-  /** How long the limits make it wait, before it has a permit or with one. */
-  waitMs(own?: Permit): number;
-  takeTurn(): Permit | Promise<Permit>;
-}
 
 /** What gates share about an account. Its times are since 1970. */
 interface Note extends AccountState {
@@ -64,15 +39,17 @@ export class SiteLimits {
   waiting = 0;
   private readonly maxDelayMs: number;
   private readonly notes: SharedHostState | null;
+  private readonly underWay: LinkedList<PacedRequest>;
   /** The least recently answered comes first. */
   private readonly accounts = new Map<string, Account>();
   private readonly bucketMap = new BucketMap();
   private readonly lines = new Map<string, Slots>();
   private readonly listeners = new Set<() => void>();
 
-  constructor(maxDelayMs: number, notes: SharedHostState | null) {
+  constructor(maxDelayMs: number, notes: SharedHostState | null, underWay: LinkedList<PacedRequest>) {
     this.maxDelayMs = maxDelayMs;
     this.notes = notes;
+    this.underWay = underWay;
   }
 
   /** Nothing would be lost by forgetting them. */
@@ -86,45 +63,44 @@ export class SiteLimits {
     return windows.reduce((at, { remaining, resetAt }) => (remaining === 0 ? Math.max(at, resetAt) : at), 0);
   }
 
-  isSpent(demand: Demand): boolean {
-    return this.accounts.get(demand.account)?.spentWindow(this.bucketsOf(demand)) !== undefined;
+  /** The spent window that would keep such a request waiting longest. */
+  spentWindow(spender: Spender): { bucket: string | null; resetAt: number } | undefined {
+    return this.accounts.get(spender.account)?.spentWindow(this.bucketsOf(spender));
   }
 
-  isScarce(demand: Demand): boolean {
-    return this.accounts.get(demand.account)?.isScarce(this.bucketsOf(demand)) ?? false;
+  isScarce(spender: Spender): boolean {
+    return this.accounts.get(spender.account)?.isScarce(this.bucketsOf(spender)) ?? false;
   }
 
-  /** How long the request must wait, given those that are under way. Infinity means until one of them ends. */
-  waitMs(demand: Demand, underWay: readonly Demand[]): number {
-    const account = this.accounts.get(demand.account);
-    if (!account) return 0;
-    const now = performance.now();
-    const buckets = this.bucketsOf(demand);
-    // A body that nobody reads would otherwise count for ever.
-    const own = underWay.filter(
-      (other) => other.account === demand.account && now - (other.answeredAt ?? now) < LONGEST_HOLD_MS,
-    );
-    const unanswered = own.filter(({ answeredAt }) => answeredAt === null).map((other) => this.bucketsOf(other));
-    const dueAt = Math.max(account.spentWindow(buckets)?.resetAt ?? 0, account.rateAllowsAt(unanswered.length));
-    if (dueAt > now) return dueAt - now;
-    return account.isTakenUp(buckets, unanswered, own.length) ? Infinity : 0;
+  holds(paced: PacedRequest): boolean {
+    return this.waitMs(paced) > 0;
   }
 
   /** Waits until the limits have room, takes the host's turn, and starts again if the room has gone meanwhile. */
-  async waitInLine<Permit extends { release(): void }>(
-    demand: Demand,
-    { urgent, signal }: { urgent: boolean; signal: AbortSignal },
-    queue: Turns<Permit>,
-  ): Promise<Permit> {
+  async waitInLine(paced: PacedRequest, takeTurn: () => Permit | Promise<Permit>, waited?: Delay | null): Promise<Permit> {
+    const { urgent, signal } = paced.request;
+    const startedAt = performance.now();
+    let line: Slots | undefined;
+    let place: Slot | null = null;
     this.waiting++;
     try {
       for (;;) {
-        const line = this.lineOf(demand);
-        const place = urgent ? null : await line.take(signal);
-        const permit = await this.waitAtFront(demand, line, queue, signal).finally(place?.free);
-        if (permit) return permit;
+        // An answer may show that the request draws on other buckets, and so belongs in another line.
+        if (!urgent && line !== this.lineOf(paced)) {
+          place?.free();
+          line = this.lineOf(paced);
+          place = await line.take(signal);
+        } else if (this.holds(paced)) {
+          await this.waitForChange(paced);
+        } else {
+          const permit = await takeTurn();
+          permit.waited = addDelays(waited ?? null, { ms: performance.now() - startedAt, cause: 'rate-limit' });
+          if (!this.holds(paced)) return permit;
+          permit.release();
+        }
       }
     } finally {
+      place?.free();
       if (--this.waiting === 0) this.lines.clear();
     }
   }
@@ -134,54 +110,54 @@ export class SiteLimits {
     for (const listener of this.listeners) listener();
   }
 
-  answered(demand: Demand, head: ResponseHead, limits: PublishedLimits | null, sentAt: number): void {
-    if (ageMs(head) > 0 || !(limits || this.accounts.has(demand.account))) return;
-    this.accountFor(demand).answered(limits, this.bucketsOf(demand), sentAt);
+  answered(spender: Spender, head: ResponseHead, limits: PublishedLimits | null, sentAt: number): void {
+    if (ageMs(head) > 0 || !(limits || this.accounts.has(spender.account))) return;
+    this.accountFor(spender).answered(limits, this.bucketsOf(spender), sentAt);
     // An error may come from a server in front of the API, which knows nothing of its buckets.
     const buckets = limits?.buckets ?? [];
     if (buckets.length > 0 || (head.status < 400 && !this.bucketMap.isEmpty))
-      this.bucketMap.learn(demand.route, buckets);
-    // News of a scarce limit cannot wait for a reading of the note.
-    if (this.isScarce(demand)) this.share(demand, null);
-    else this.notes?.update(demand.note, (note) => this.share(demand, note));
+      this.bucketMap.learn(spender.route, buckets);
+    // Near a limit, other gates must hear at once. Otherwise their note is read first, so that nothing in it is lost.
+    if (this.isScarce(spender)) this.share(spender, null);
+    else this.notes?.update(limitsNote(spender), (note) => this.share(spender, note));
     this.wake();
   }
 
   /** Takes in the note that other gates keep on the request's account. */
-  adopt(demand: Demand, note: unknown): void {
+  adopt(spender: Spender, note: unknown): void {
     try {
       const state = shifted(note as Note, performance.now() - Date.now());
-      this.accountFor(demand).adopt(state);
+      this.accountFor(spender).adopt(state);
       this.bucketMap.adopt((note as Note).routes);
     } catch {
       // A damaged note is a missing one.
     }
   }
 
-  /** Null if an answer has shown that the request draws on other buckets, and so belongs in another line. */
-  private async waitAtFront<Permit extends { release(): void }>(
-    demand: Demand,
-    line: Slots,
-    queue: Turns<Permit>,
-    signal: AbortSignal,
-  ): Promise<Permit | null> {
-    while (this.lineOf(demand) === line) {
-      const waitMs = queue.waitMs();
-      if (waitMs > 0) {
-        await this.wait(demand, waitMs, signal);
-        continue;
-      }
-      const permit = await queue.takeTurn();
-      if (queue.waitMs(permit) === 0) return permit;
-      permit.release();
-    }
-    return null;
+  /** How long the request must wait. Infinity means until one that is under way ends. */
+  private waitMs(paced: PacedRequest): number {
+    const account = this.accounts.get(paced.account);
+    if (!account || paced.request.exempt) return 0;
+    const now = performance.now();
+    const all = this.underWay.values;
+    // A request that has its permit goes before those that got theirs later, unless they have been sent.
+    const place = all.includes(paced) ? all.indexOf(paced) : Infinity;
+    const ahead = all
+      .filter((other, index) => other.account === paced.account && (index < place || other.wasSent))
+      // A body that nobody reads would otherwise count for ever.
+      .filter(({ answeredAt }) => now - (answeredAt ?? now) < LONGEST_HOLD_MS);
+    const unanswered = ahead.filter(({ answeredAt }) => answeredAt === null).map((other) => this.bucketsOf(other));
+    const dueAt = Math.max(this.spentWindow(paced)?.resetAt ?? 0, account.rateAllowsAt(unanswered.length));
+    if (dueAt > now) return dueAt - now;
+    return account.isTakenUp(this.bucketsOf(paced), unanswered, ahead.length) ? Infinity : 0;
   }
 
-  /** Throws if the wait is longer than the caller accepts. It ends early if anything changes. */
-  private wait(demand: Demand, ms: number, signal: AbortSignal): Promise<void> {
+  /** Waits for the reset, or for news from an answer. It throws if the reset is further off than the caller accepts. */
+  private waitForChange(paced: PacedRequest): Promise<void> {
+    const { signal } = paced.request;
+    const ms = this.waitMs(paced);
     if (ms > this.maxDelayMs && ms < Infinity) {
-      const bucket = this.accounts.get(demand.account)?.spentWindow(this.bucketsOf(demand))?.bucket;
+      const bucket = this.spentWindow(paced)?.bucket;
       const limit = bucket ? `rate limit "${bucket}"` : 'rate limit';
       const detail = `the site's ${limit} is spent for ${Math.ceil(ms / 1000)} s, which is longer than maxDelayMs (${this.maxDelayMs})`;
       throw new LimitSpent('delay-too-long', detail, ms);
@@ -201,27 +177,27 @@ export class SiteLimits {
   }
 
   /** Requests that wait for the same limits stand in one line, so that they go in order and only the first is woken. */
-  private lineOf(demand: Demand): Slots {
-    const name = `${demand.account} ${JSON.stringify(this.bucketsOf(demand))}`;
+  private lineOf(spender: Spender): Slots {
+    const name = `${spender.account} ${JSON.stringify(this.bucketsOf(spender))}`;
     const line = this.lines.get(name) ?? new Slots(1, Infinity);
     this.lines.set(name, line);
     return line;
   }
 
-  private share(demand: Demand, earlier: unknown): void {
+  private share(spender: Spender, earlier: unknown): void {
     if (!this.notes) return;
-    if (earlier) this.adopt(demand, earlier);
-    const { state, bindsUntil } = this.accountFor(demand);
+    if (earlier) this.adopt(spender, earlier);
+    const { state, bindsUntil } = this.accountFor(spender);
     const now = performance.now();
     const value: Note = { ...shifted(state, Date.now() - now), routes: this.bucketMap.latest(MOST_SHARED_ROUTES) };
-    this.notes.write(demand.note, value, Math.max(bindsUntil - now, SHORTEST_NOTE_MS));
+    this.notes.write(limitsNote(spender), value, Math.max(bindsUntil - now, SHORTEST_NOTE_MS));
   }
 
-  private bucketsOf(demand: Demand): Buckets {
-    return this.bucketMap.isEmpty ? null : this.bucketMap.bucketsOf(demand.route);
+  private bucketsOf(spender: Spender): Buckets {
+    return this.bucketMap.isEmpty ? null : this.bucketMap.bucketsOf(spender.route);
   }
 
-  private accountFor({ account: name }: Demand): Account {
+  private accountFor({ account: name }: Spender): Account {
     const account = this.accounts.get(name) ?? new Account();
     this.accounts.delete(name);
     this.accounts.set(name, account);

@@ -110,8 +110,6 @@ const PAUSE = `${PRELUDE}
 local pause = tonumber(ARGV[1])
 if now + pause >= get('pausedUntil') then set({ pausedUntil = now + pause + 1, pause = pause }) end`;
 
-const REMEMBER = `redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])`;
-
 const RECALL = `${PRELUDE}
 local left = math.max(0, get('pausedUntil') - now)
 local reply = { left, left > 0 and get('pause') or 0 }
@@ -140,7 +138,7 @@ export function pacerOver(run: RunScript): Pacer {
     release: ({ host, owner, gapMs }, sent) =>
       run(RELEASE, [keyOf(host)], [owner, whole(gapMs), sent ? 'sent' : 'withdrawn']),
     pause: (host, ms) => run(PAUSE, [keyOf(host)], [whole(ms)]),
-    remember: (host, name, text, ttlMs) => run(REMEMBER, [noteKeyOf(host, name)], [text, whole(ttlMs)]),
+    remember: (host, name, text, ttlMs) => run(SET, [noteKeyOf(host, name)], [text, whole(ttlMs)]),
     async recall(host, names) {
       const keys = [keyOf(host), ...names.map((name) => noteKeyOf(host, name))];
       const [waitMs, retryAfterMs, ...notes] = (await run(RECALL, keys, [])) as unknown[];

@@ -9,15 +9,12 @@ interface ListNode<T> {
  * outgrown tables keep what was removed alive until a full collection.
  */
 export class LinkedList<T> {
+  size = 0;
   private head: ListNode<T> | null = null;
   private tail: ListNode<T> | null = null;
 
   get first(): T | undefined {
     return this.head?.value;
-  }
-
-  get hasOne(): boolean {
-    return this.head !== null && this.head === this.tail;
   }
 
   get values(): T[] {
@@ -31,6 +28,7 @@ export class LinkedList<T> {
     if (this.tail) this.tail.next = node;
     else this.head = node;
     this.tail = node;
+    this.size++;
     return node;
   }
 
@@ -44,5 +42,6 @@ export class LinkedList<T> {
     else this.tail = previous;
     node.previous = null;
     node.next = null;
+    this.size--;
   }
 }

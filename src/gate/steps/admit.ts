@@ -1,7 +1,7 @@
 import type { GateResponse } from '../../http/message.js';
 import { hostOf } from '../../pacing/host.js';
 import { addDelays, NoPermit } from '../../pacing/limits.js';
-import type { Permit } from '../../pacing/queue.js';
+import type { Permit } from '../../pacing/request.js';
 import { wireUrl } from '../../support/url.js';
 import type { Ruling } from '../authorize.js';
 import { authorize, budgetSpent, byLists } from '../authorize.js';
