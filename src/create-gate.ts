@@ -106,19 +106,24 @@ export function gateFrom(configuration: Configuration): Gate {
     return sideTransport((options, handler) => network.dispatch(options, handler))(...parameters);
   };
   let opened: OpenStores | undefined;
+  // An archive that is open starts its run now, so that a fault is thrown here. Only a signer has to be loaded first.
+  const stores =
+    namesNoPath(options) && !options.signing ? resolveStores(options, settings, { command, signing: null }) : null;
   const loadFeatures = async (): Promise<Features> => {
     const signals = settings.obeysSignals ? (await import('./uses/index.js')).SIGNALS : null;
+    if (stores) return { stores, signals, signingSteps: [] };
     const signer = options.signing && new (await import('./signing/signer.js')).Signer(options.signing);
     const signing = signer ? { keyId: signer.keyId, directory: signer.directory } : null;
     opened = await openStores(options);
-    const stores = resolveStores(opened.options, settings, { command, signing });
-    return { stores, signals, signingSteps: signer?.steps ?? [] };
+    return {
+      stores: resolveStores(opened.options, settings, { command, signing }),
+      signals,
+      signingSteps: signer?.steps ?? [],
+    };
   };
-  const features =
-    namesNoPath(options) && !settings.obeysSignals && !options.signing
-      ? { stores: resolveStores(options, settings, { command, signing: null }), signals: null, signingSteps: [] }
-      : loadFeatures;
-  const keeper = new Gatekeeper(settings, transport, features);
+  const keeper = new Gatekeeper(settings, transport, loadFeatures);
+  // Only an open gate ends its run when it closes.
+  if (stores?.archive) void keeper.open();
 
   const close = (): Promise<void> =>
     keeper.close().finally(() => Promise.all([dispatcher.close(), settings.addressGuard?.close(), opened?.close()]));

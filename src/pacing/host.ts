@@ -229,7 +229,9 @@ export class Host {
 
   /** True if a pause, a challenge or a rate limit stands in the request's way. */
   holds(paced: PacedRequest): boolean {
-    return this.clock.pauseLeftMs > 0 || Boolean(this.blocks.refusalFor(paced.request.url) ?? this.limits?.holds(paced));
+    return (
+      this.clock.pauseLeftMs > 0 || Boolean(this.blocks.refusalFor(paced.request.url) ?? this.limits?.holds(paced))
+    );
   }
 
   /** Counts the request until the returned function is called. The first answer may publish a limit on those. */

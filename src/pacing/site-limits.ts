@@ -77,7 +77,11 @@ export class SiteLimits {
   }
 
   /** Waits until the limits have room, takes the host's turn, and starts again if the room has gone meanwhile. */
-  async waitInLine(paced: PacedRequest, takeTurn: () => Permit | Promise<Permit>, waited?: Delay | null): Promise<Permit> {
+  async waitInLine(
+    paced: PacedRequest,
+    takeTurn: () => Permit | Promise<Permit>,
+    waited?: Delay | null,
+  ): Promise<Permit> {
     const { urgent, signal } = paced.request;
     const startedAt = performance.now();
     let line: Slots | undefined;

@@ -2,7 +2,6 @@ import type { LookupAddress, LookupOptions } from 'node:dns';
 import type { LookupFunction } from 'node:net';
 import type { Agent } from 'undici';
 import type { AddressGuard } from '../gate/settings.js';
-import { NoPermit } from '../pacing/limits.js';
 import { unbracketed } from '../support/url.js';
 import type { Dispatch } from './protocol.js';
 import { asDispatcher, asNewer } from './protocol.js';
@@ -47,7 +46,7 @@ export function createAddressGuard(kindOf?: (address: string) => AddressKind): A
     refusalOf: (origin) =>
       resolve(unbracketed(new URL(origin).hostname)).then(
         () => null,
-        (error) => (error instanceof NoPermit ? error : null),
+        (error) => (error.reason === 'private-address' ? error : null),
       ),
     close: async () => (await opening)?.destroy(),
   };

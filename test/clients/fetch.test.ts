@@ -263,6 +263,7 @@ test.each([
 test.each([
   ['an object', (url, headers) => [url, { headers }]],
   ['pairs', (url, headers) => [url, { headers: Object.entries(headers) }]],
+  ['a Map', (url, headers) => [url, { headers: new Map(Object.entries(headers)) }]],
   ['a Headers', (url, headers) => [url, { headers: new Headers(headers) }]],
   ['a Request', (url, headers) => [new Request(url, { headers })]],
 ])("a header's name is sent as it was written in %s, after a redirect too", async (_name, call) => {

@@ -4,7 +4,7 @@ import type { Body, GateRequest, GateResponse, HeaderMap } from '../../http/mess
 import { firstHeader, headerNamed, statedLength, withoutHeaders, withoutStale } from '../../http/message.js';
 import type { ByteRange } from '../../redact/formats/range.js';
 import { isLabelledDocument } from '../../redact/formats/table.js';
-import { type MediaType, mayBeHtml, parseMediaType } from '../../redact/media-type.js';
+import { type MediaType, parseMediaType } from '../../redact/media-type.js';
 import type { Redactor } from '../../redact/redactor.js';
 import { CannotRedact } from '../../redact/work.js';
 import { onAbort, unlessAborted } from '../../support/async.js';
@@ -164,6 +164,7 @@ export const redact: Step = async (exchange, next) => {
   const contentType = firstHeader(headers, 'content-type');
   const length = statedLength(headers) || undefined;
   const range = rangeOf(request, response);
+  const isHtml = /html/i.test(contentType ?? '');
   const html: Uint8Array[] = [];
   const redactor = createRedactor(contentType, { length, range, issued: issued.issuerFor(request.url, html) });
   const filter = filterOf(redactor, exchange);
@@ -171,7 +172,7 @@ export const redact: Step = async (exchange, next) => {
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.
   const waits = !(body instanceof Uint8Array) && (isRest || (!!length && typeOf(headers).kind !== 'text'));
-  const redacted = await redactBody(body, mayBeHtml(contentType) ? keepingStart(filter, html) : filter, waits);
+  const redacted = await redactBody(body, isHtml ? keepingStart(filter, html) : filter, waits);
   signal.throwIfAborted();
   if (isRest && !redactor.isBinary) throw streamOf(body)?.errored ?? cannotResume(request);
   response.body = redacted.body;
