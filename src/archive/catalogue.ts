@@ -1,32 +1,12 @@
-import { join } from 'node:path';
-import type { KeptCopy } from '../gate/archive.js';
-import { WITHHELD } from '../gate/scrub.js';
-import { codingsOf } from '../http/encoding.js';
-import type { Body, GateRequest, GateResponse, HeaderMap } from '../http/message.js';
-import { MOST_REDIRECTS } from '../http/redirects.js';
-import { DEFAULT_PLACEHOLDER, type RedactOptions } from '../redact/stand-ins.js';
+import type { GateRequest, GateResponse } from '../http/message.js';
 import { copyOf } from '../support/text.js';
-import { wireUrl } from '../support/url.js';
-import { type Content, namesOf, openContent, readContent, readHeaders, sizeOf } from './kept-files.js';
+import { accountOfVariant, keyOf, keyOfServer } from './keys.js';
 import { LOG } from './layout.js';
-import {
-  ASKED_AS,
-  type Cells,
-  formatOfLog,
-  keyAfter,
-  lineAt,
-  type Position,
-  SERVER,
-  START,
-  TOKENS_SCRUBBED,
-} from './log.js';
-import { readRun } from './runs.js';
-import { accountOfVariant, CREDENTIALS, differingHeaders, headersOfVariant, keyOf, redactionKey } from './scrub.js';
-import type { Archive, ArchiveRow } from './types.js';
-import { type View, viewOf } from './view.js';
+import { ASKED_AS, type Cells, keyAfter, lineAt, type Position, SERVER, TOKENS_SCRUBBED } from './log.js';
+import type { ArchiveRow } from './types.js';
+import type { View } from './view.js';
 
-// Finds a request's rows in the log: any answer for a replay, a copy that is fit to revalidate for a live gate, and what
-// an interrupted collection has already finished.
+// Finds a request's rows in the log: for a replay, and for a live gate that revalidates.
 
 /** Answers to a conditional or a range request, which a plain one would not have got. */
 export const PARTIAL_STATUSES: readonly string[] = ['206', '304'];
@@ -124,7 +104,7 @@ export class Catalogue {
    * `listings`, any will do, since a server's address may differ from run to run.
    */
   preferServer(server: string | undefined, listings: readonly Listing[]): (listing: Listing) => boolean {
-    const key = server ? keyOf(this.view.salt, server) : '';
+    const key = keyOfServer(this.view.salt, server);
     const hasOwn = listings.some((listing) => listing.server === key);
     return (listing) => !hasOwn || listing.server === key;
   }
@@ -172,144 +152,10 @@ export class Catalogue {
   }
 }
 
-/** A stand-in for a cookie or a token must not reach a caller that would send it to the site. */
-function withoutScrubbed(headers: HeaderMap): HeaderMap {
-  return Object.fromEntries(Object.entries(headers).filter(([, value]) => !String(value).includes(WITHHELD)));
-}
-
-const PSEUDONYM = /^[0-9a-f]{16}/;
-
-/** A kept page that has a validator, and has been checked against its hash. */
-export interface Copy extends KeptCopy {
-  /** The headers in which the request is known to agree with the one that the copy answered. */
-  chosenBy: readonly string[];
-  open(): Body;
-}
-
 /** What a response from an archive says of its redaction, so that it is not redacted twice. */
 export function redactionOfCopy({
   redaction,
   addressesWithheld,
 }: Pick<ArchiveRow, 'redaction' | 'addressesWithheld'>): GateResponse['redaction'] {
   return redaction === 'off' ? undefined : { withheld: addressesWithheld };
-}
-
-/** Finds the kept pages that a 304 could stand for. It follows the log as it grows. */
-export class Copies {
-  private readonly view: View;
-  private readonly redact: RedactOptions | null;
-  private readonly catalogue: Catalogue;
-  /** By run. A run's file holds its lists, so it can be too long to read for each request. */
-  private readonly redactedAlike = new Map<string | null, boolean>();
-  private position: Position = START;
-  private reading: Promise<void> | null = null;
-
-  constructor(view: View, redact: RedactOptions | null) {
-    this.view = view;
-    this.redact = redact;
-    this.catalogue = new Catalogue(view, false);
-  }
-
-  /** Whatever is wrong with a copy, the remedy is to download the page again. */
-  find(request: GateRequest, server?: string): Promise<Copy | null> {
-    return this.lookUp(request, server).catch(() => null);
-  }
-
-  private async lookUp(request: GateRequest, server: string | undefined): Promise<Copy | null> {
-    this.reading ??= this.readOn().finally(() => {
-      this.reading = null;
-    });
-    await this.reading;
-    const listing = this.choose(request, server);
-    if (!listing) return null;
-    const { row, cells } = this.catalogue.read(listing);
-    // A Link or a body that lost its token would lead the caller nowhere.
-    const lostToken = cells.link_keys || cells.url_scrubbed.includes(TOKENS_SCRUBBED);
-    if ((row.status !== 200 && !row.revalidated) || row.erased || lostToken || !this.isRedactedAlike(row)) return null;
-    const headers = withoutScrubbed((await readHeaders(this.view.dir, row)) ?? {});
-    if (!(headers.etag || headers['last-modified']) || !codingsOf(headers)) return null;
-    const content = await readContent(this.view.dir, row);
-    const { received, redaction, addressesWithheld } = row;
-    if (!content || redaction === null || (addressesWithheld > 0 && this.mayLinkToStandIns(content))) return null;
-    return {
-      headers,
-      chosenBy: headersOfVariant(listing.variant),
-      record: { received, redaction, addressesWithheld },
-      open: () => openContent(content),
-    };
-  }
-
-  /**
-   * This server's latest whole answer to the same credentials, Accept and Vary headers. If a later answer added a
-   * header to Vary, an earlier copy that did not note that header is passed over.
-   */
-  private choose({ url, headers }: GateRequest, server: string | undefined): Listing | undefined {
-    const { salt } = this.view;
-    const deciding = new Set([CREDENTIALS]);
-    const serverKey = server ? keyOf(salt, server) : '';
-    return this.catalogue.answers('GET', keyOf(salt, wireUrl(url))).find(({ grade, variant, server }) => {
-      if (server !== serverKey) return false;
-      const noted = new Set(headersOfVariant(variant));
-      for (const name of noted) deciding.add(name);
-      return grade === WHOLE && noted.size === deciding.size && differingHeaders(salt, variant, headers).length === 0;
-    });
-  }
-
-  private isRedactedAlike({ run }: ArchiveRow): boolean {
-    if (!this.redactedAlike.has(run)) {
-      const file = readRun(this.view.dir, run ?? '');
-      const key = this.redact && redactionKey(this.view.salt, this.redact);
-      this.redactedAlike.set(run, typeof file !== 'string' && file.start.redactionKey === key);
-    }
-    return this.redactedAlike.get(run) === true;
-  }
-
-  /**
-   * A link with a stand-in leads nowhere for a later gate, which does not know the address. A binary or a very large
-   * body is not searched, and is taken to have one.
-   */
-  private mayLinkToStandIns({ bytes }: Content): boolean {
-    if (this.redact?.pseudonymKey !== undefined || !bytes || bytes.includes(0)) return true;
-    const [, ...rests] = bytes.toString().split(`${this.redact?.placeholder ?? DEFAULT_PLACEHOLDER}-`);
-    return rests.some((rest) => PSEUDONYM.test(rest));
-  }
-
-  private async readOn(): Promise<void> {
-    // The log's upgrade will move every row.
-    if (this.position === START && formatOfLog(this.view.dir) === 1) return;
-    for await (const entry of this.view.log(this.position)) {
-      if (entry.next === null) return;
-      if (entry.cells?.run) this.catalogue.add(entry.cells, entry);
-      this.position = { line: entry.line + 1, offset: entry.next };
-    }
-  }
-}
-
-/** These errors are final. Any other may be temporary, so a resumed run tries again. */
-const GONE = [404, 410];
-
-function isWhole(dir: string, row: ArchiveRow): boolean {
-  const { status, complete, error, revalidated, notKept, erased } = row;
-  // What was erased or withheld must not come back by way of a resumed run.
-  if (erased || notKept === 'withheld') return true;
-  const isFinal = status !== null && (revalidated || GONE.includes(status) || (status < 300 && status !== 206));
-  return isFinal && complete && error === null && namesOf(row).every((name) => sizeOf(join(dir, name)) !== null);
-}
-
-/** The result says whether a GET of a URL, through any redirects, has come to a whole answer under this label. */
-export async function finishedUnder(archive: Archive, label: string): Promise<(url: URL) => boolean> {
-  const runs = new Set<string>();
-  for await (const run of archive.runs()) if (run.label === label) runs.add(run.id);
-  const [whole, redirects] = [new Set<string>(), new Map<string, string>()];
-  for await (const row of archive.rows()) {
-    const { run, method, kind, urlKey, locationKey } = row;
-    if (!runs.has(run ?? '') || method !== 'GET' || !urlKey) continue;
-    if (locationKey) redirects.set(copyOf(urlKey), copyOf(locationKey));
-    if (kind === 'page' && isWhole(archive.dir, row)) whole.add(copyOf(urlKey));
-  }
-  return (url) => {
-    let key: string | undefined = keyOf(viewOf(archive).salt, wireUrl(url));
-    for (let hops = 0; key && !whole.has(key) && hops < MOST_REDIRECTS; hops++) key = redirects.get(key);
-    return Boolean(key && whole.has(key));
-  };
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, renameSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { keyOf } from './keys.js';
 import { asJson, createOnce, fileMode, LOG, nullIfAbsent, raiseFormat, readJson } from './layout.js';
 import {
   type Cells,
@@ -13,7 +14,7 @@ import {
   parseRow,
   shortHash,
 } from './log.js';
-import { formatSpans, guessSpans, keyOf } from './scrub.js';
+import { formatSpans, guessSpans } from './scrub.js';
 
 // All that is particular to format 1, which had fewer columns and no runs: how its rows are read, how its log is
 // upgraded, and how far that log can be checked.

@@ -2,7 +2,8 @@ import { anEntry, inWholeSegments, Places, urlOfEntry } from '../gate/places.js'
 import { anArrayOf, type Check, invalid } from '../support/expect.js';
 import { counted } from '../support/text.js';
 import { pathAndQuery } from '../support/url.js';
-import { keyOf, scrubEntries } from './scrub.js';
+import { keyOf } from './keys.js';
+import { scrubEntries } from './scrub.js';
 import type { ArchiveRow, NearMiss } from './types.js';
 
 // The dates and places by which a user chooses rows: for an earlier view, an erasure or an audit.

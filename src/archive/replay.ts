@@ -30,10 +30,11 @@ import {
   WHOLE,
 } from './catalogue.js';
 import { DamagedFile, openContent, readContent, readHeaders } from './kept-files.js';
+import { keyOf } from './keys.js';
 import { ArchiveError } from './layout.js';
 import { formatOfLog, TOKENS_SCRUBBED } from './log.js';
 import { hasContent, hashBody } from './request-hash.js';
-import { keyOf, LINK_TARGET } from './scrub.js';
+import { LINK_TARGET } from './scrub.js';
 import type { ArchiveRow } from './types.js';
 import { areAlike, VariantChooser } from './variants.js';
 import type { View } from './view.js';

@@ -9,9 +9,10 @@ import { VERSION } from '../identity/identity.js';
 import { yieldToLoop } from '../support/async.js';
 import { upgradeIfOld } from './format-1.js';
 import { namesOf } from './kept-files.js';
+import { redactionKey } from './keys.js';
 import { asJson, forceToDisk, forceToDiskAsync, LOG, namesIn, RUNS, readJson, replaceFile, SHELVES } from './layout.js';
 import { appendLine, formatRow, linesOf, parseRow, type RowFields, rowOf, shortHash } from './log.js';
-import { describeSpared, redactionKey, scrubEntries } from './scrub.js';
+import { describeSpared, scrubEntries } from './scrub.js';
 import type { ArchiveRun } from './types.js';
 
 // A run is what one gate wrote: a file of its settings, and a chain of rows in the log.
@@ -45,7 +46,6 @@ const checkOf = ({ nonce, start, end }: Partial<RunFile>): string => shortHash(J
 /** What holds for a run whose release did not note these. */
 const UNNOTED = {
   backoff: true,
-  wildcards: false,
   paceBy: 'host',
   allow: null,
   deny: [],
@@ -84,12 +84,10 @@ export function describeRun(settings: Settings, salt: string): Omit<RunStart, ke
     paceAfterRobots: settings.paceAfterRobots,
     robotsTtlMs: settings.robotsTtlMs,
     paceBy: settings.paceBy,
-    wildcards: true,
     allow: settings.allow && scrubEntries(settings.allow.entries),
     deny: scrubEntries(settings.deny.entries),
     verbatim: scrubEntries(settings.verbatim.entries),
     exempt: [...settings.exempt].map(([origin, reason]) => ({ origin, reason: scrubber.text(reason) })),
-
     redactionKey: redact && redactionKey(salt, redact),
     spared: redact && describeSpared(salt, redact),
   };

@@ -123,8 +123,6 @@ export interface ArchiveRun extends RunSettings {
   id: string;
   /** False only in a run of release 0.2.0, which could turn the back-off off. */
   backoff: boolean;
-  /** False in a run of release 0.3.0 or earlier, which read each entry of its lists as a plain prefix. */
-  wildcards: boolean;
   /** Of gated-fetch. */
   version: string;
   startedAt: string;

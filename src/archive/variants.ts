@@ -2,7 +2,7 @@ import { firstHeader, type HeaderMap, headerNamed } from '../http/message.js';
 import { byRank, type Catalogue, type Listing, WHOLE } from './catalogue.js';
 import { UNKNOWN_HEADERS } from './format-1.js';
 import { readHeaders } from './kept-files.js';
-import { accountOfRequest, accountOfVariant, CREDENTIALS, differingHeaders, varyOf } from './scrub.js';
+import { accountOfRequest, accountOfVariant, CREDENTIALS, differingHeaders, varyOf } from './keys.js';
 import type { View } from './view.js';
 
 // One URL can have several answers, by the request's credentials, its Accept and the headers that Vary names. This

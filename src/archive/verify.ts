@@ -3,13 +3,14 @@ import { opendir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { copyOf, counted } from '../support/text.js';
-import { BIN, type ErasureFile } from './erase.js';
+import { BIN } from './erase.js';
+import type { ErasureFile } from './erasures.js';
 import { OldLines } from './format-1.js';
 import { type Content, checkFile, filesOf, type KeptFile, namesOf } from './kept-files.js';
+import { accountOfVariant } from './keys.js';
 import { ArchiveError, ERASURES, LOG, readManifest, SHELVES } from './layout.js';
 import { FORMAT_1_HEADER_LINE, keyAfter, partsBeforeEnding, runOfCutOff, SERVER, UnusableLog } from './log.js';
 import { nameOfRun, type RunFile, readRun, runIds, whileOpen } from './runs.js';
-import { accountOfVariant } from './scrub.js';
 import type { ArchiveRow, Erasure } from './types.js';
 import { type LogEntry, View } from './view.js';
 
@@ -287,8 +288,9 @@ async function filesOnShelves(dir: string, select: (name: string) => boolean): P
 const MOST_CACHED_BYTES = 16 * 1024 * 1024;
 const MOST_CACHED_FILES = 1000;
 
-/** A row's files, for whoever needs them after the check. Each is null if it is absent, damaged or erased. */
-export interface RowFiles {
+/** What the audit needs beside a row. */
+export interface RowDetails {
+  /** Each file is null if it is absent, damaged or erased. */
   content: Content | null;
   headers: Content | null;
   /** Tells the request's credentials from others. Empty if it had none. */
@@ -350,7 +352,7 @@ interface VerifyOptions {
   hash?: string | undefined;
   onProgress?: ((rows: number) => void) | undefined;
   /** Hears of each sound row. */
-  onRow?: (row: ArchiveRow, files: RowFiles) => unknown;
+  onRow?: (row: ArchiveRow, details: RowDetails) => unknown;
 }
 
 function checkErasures(

@@ -1,8 +1,9 @@
 import { type ArchiveHooks, hooksOf } from '../gate/stores.js';
 import { yieldToLoop } from '../support/async.js';
 import { invalid, isRecord } from '../support/expect.js';
-import { Erasures } from './erase.js';
+import { Erasures } from './erasures.js';
 import { inTodaysForm } from './format-1.js';
+import { CREDENTIALS } from './keys.js';
 import { LOG } from './layout.js';
 import {
   type Cells,
@@ -18,7 +19,6 @@ import {
 } from './log.js';
 import { parseTime } from './match.js';
 import { nameOfRun, readRun, runIds, runOf } from './runs.js';
-import { CREDENTIALS } from './scrub.js';
 import type { Archive, ArchiveRow, ArchiveRun } from './types.js';
 
 // Reads an archive back, whole or as it stood at some point.

@@ -21,14 +21,14 @@ type WarcRecord = AsyncIterable<Uint8Array>;
 type Fields = [name: string, value: string | number | false][];
 
 /** A site's text must not begin a line of its own. */
-function linesOf(fields: Fields): string {
+function formatFields(fields: Fields): string {
   return fields
     .map(([name, value]) => (value === false ? '' : `${name}: ${value}`.replace(/[\r\n]/g, ' ') + CRLF))
     .join('');
 }
 
 /** In base 32, which the standard recommends and every reader knows. */
-function digestOf(hex: string): string {
+function labelledDigest(hex: string): string {
   const bits = [...hex].map((digit) => Number.parseInt(digit, 16).toString(2).padStart(4, '0')).join('');
   return `sha256:${bits.replace(/.{1,5}/g, (group) => BASE32.charAt(Number.parseInt(group.padEnd(5, '0'), 2)))}====`;
 }
@@ -46,16 +46,16 @@ async function* record(fields: Fields, head: Buffer, content: Content | null, id
   for await (const chunk of blockOf(head, content)) hash.update(chunk);
   const own: Fields = [
     ['WARC-Record-ID', id],
-    ['WARC-Block-Digest', digestOf(hash.digest('hex'))],
+    ['WARC-Block-Digest', labelledDigest(hash.digest('hex'))],
     ['Content-Length', head.length + (content?.size ?? 0)],
   ];
-  yield Buffer.from(`WARC/1.1${CRLF}${linesOf([...fields, ...own])}${CRLF}`);
+  yield Buffer.from(`WARC/1.1${CRLF}${formatFields([...fields, ...own])}${CRLF}`);
   yield* blockOf(head, content);
   yield Buffer.from(CRLF + CRLF);
 }
 
 function warcinfo(): WarcRecord {
-  const info = linesOf([
+  const info = formatFields([
     ['software', `gated-fetch/${VERSION}`],
     ['format', 'WARC File Format 1.1'],
     ['description', 'Bodies are decoded, and redacted unless their run had that off. URLs and headers are scrubbed.'],
@@ -73,12 +73,12 @@ function response(row: ArchiveRow, id: string, headers: HeaderMap, content: Cont
   const status = row.revalidated ? 200 : (row.status ?? 0);
   const pairs = headerPairs(withoutHeaders(withoutStale(headers), OF_THE_CONNECTION));
   const length: Fields = hasBody(row.method, status) ? [['content-length', content?.size ?? 0]] : [];
-  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}${CRLF}${linesOf([...pairs, ...length])}${CRLF}`;
+  const head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}${CRLF}${formatFields([...pairs, ...length])}${CRLF}`;
   const fields: Fields = [
     ['WARC-Type', 'response'],
     ['WARC-Date', row.time],
     ['WARC-Target-URI', row.url],
-    ['WARC-Payload-Digest', digestOf(row.kept?.sha256 ?? createHash('sha256').digest('hex'))],
+    ['WARC-Payload-Digest', labelledDigest(row.kept?.sha256 ?? createHash('sha256').digest('hex'))],
     ['WARC-Truncated', !row.complete && (row.error ? 'disconnect' : 'unspecified')],
     ['Content-Type', 'application/http; msgtype=response'],
   ];
@@ -88,7 +88,7 @@ function response(row: ArchiveRow, id: string, headers: HeaderMap, content: Cont
 /** An archive keeps no request's body, and of its headers only the User-Agent. */
 function request({ method, url, time, userAgent }: ArchiveRow, responseId: string): WarcRecord {
   const [, host = '', target = '/'] = /^\w+:\/\/([^/]*)(.*)/.exec(url) ?? [];
-  const headers = linesOf([
+  const headers = formatFields([
     ['host', host],
     ['user-agent', userAgent],
   ]);

@@ -13,10 +13,11 @@ import type { UsageSignal } from '../signals/types.js';
 import { clipped, describeError, warnNow } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
 import { Draft, holdSpare, isOutOfDescriptors, releaseSpare, withDescriptor } from './kept-files.js';
+import { keyOf, variantOf } from './keys.js';
 import { ArchiveError, asJson, type Shelf } from './layout.js';
 import { ASKED_AS, type RowFields, SERVER, TOKENS_SCRUBBED } from './log.js';
 import { RunLog, type RunStart } from './runs.js';
-import { formatSpans, HeaderScrubber, keyOf, LINK_TARGET, scrubbedSpans, variantOf } from './scrub.js';
+import { formatSpans, HeaderScrubber, LINK_TARGET, scrubbedSpans } from './scrub.js';
 import { ScrubbedBody } from './tokens.js';
 import type { View } from './view.js';
 

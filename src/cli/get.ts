@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import { finishedUnder } from '../archive/catalogue.js';
 import { openArchive } from '../archive/index.js';
+import { finishedUnder } from '../archive/resume.js';
 import { asRefusal, NotFetched } from '../gate/errors.js';
 import type { GateOptions } from '../gate/options.js';
 import type { Gate } from '../gate/types.js';
 import type { Chunks } from '../support/bytes.js';
-import { describeError } from '../support/text.js';
+import { counted, describeError } from '../support/text.js';
 import { wireUrl } from '../support/url.js';
 import { printBody, spool, writeAtomically } from './files.js';
 import { asOfFlag, type GateFlags, replayFlag, usingGate, valuesOf, withGateFlags } from './gate-flags.js';
@@ -114,7 +114,7 @@ async function save(url: URL, path: string, flags: GetFlags): Promise<void> {
     downloadsBy(gate)(url, (body) => writeAtomically(path, body).then(() => true)),
   );
   if (!saved || withheld === 0) return;
-  const count = withheld === 1 ? '1 address was' : `${withheld} addresses were`;
+  const count = counted(withheld, 'address was', 'addresses were');
   warn(`${count} withheld from ${path}. Name its place with --verbatim for the file as the site sent it.`);
 }
 

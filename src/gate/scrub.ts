@@ -11,6 +11,7 @@ import {
   readRecords,
 } from '../robots/parse.js';
 import { copyOf } from '../support/text.js';
+import { percentDecode } from '../support/url.js';
 
 // Takes secrets and addresses out of what the gate itself prints or stores: URLs, messages and robots.txt.
 
@@ -40,8 +41,8 @@ const PLAIN_CODE = /^(?:[a-z]{1,5}|[a-z]{2,3}[-_][a-z]{2,4}|[a-z]{0,2}\d{1,3})$/
 
 /** Whether the value under this name is a secret. For `code`, that depends on the value. */
 function kindOfName(name: string): 'secret' | 'code' | 'plain' {
-  const words = name
-    .replace(/%[0-9a-f]{2}/gi, (escaped) => String.fromCharCode(Number.parseInt(escaped.slice(1), 16)))
+  const words = percentDecode(name)
+    .toString()
     .replace(/([a-z])([A-Z])/g, '$1 $2')
     .toLowerCase()
     .replace(/[^a-z]+/g, ' ')

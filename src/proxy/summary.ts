@@ -68,8 +68,8 @@ function addRefusal({ refusals }: HostSummary, url: URL, error: Error): void {
 function describeHost(summary: HostSummary): string[] {
   const { host, fetched, refused, failed, addressesWithheld: addresses, bodiesRedacted: bodies } = summary;
   const withheld =
-    `  ${addresses} ${addresses === 1 ? 'address' : 'addresses'} withheld from ${bodies} ` +
-    `${bodies === 1 ? 'body' : 'bodies'}. A download that has a checksum needs --verbatim`;
+    `  ${counted(addresses, 'address', 'addresses')} withheld from ${counted(bodies, 'body', 'bodies')}. ` +
+    'A download that has a checksum needs --verbatim';
   return [
     `${host}: ${fetched} fetched, ${refused} refused${failed > 0 ? `, ${failed} failed` : ''}`,
     ...summary.refusals.map(

@@ -4,6 +4,7 @@ import { compilePattern, matches, type Target } from '../robots/pattern.js';
 import { RobotsFile } from '../robots/robots-file.js';
 import { isRule, type Selection } from '../robots/select.js';
 import { isRecord } from '../support/expect.js';
+import { jsonOrNull } from '../support/text.js';
 import {
   ARCHIVING_CRAWLERS,
   contentSignalStatement,
@@ -205,14 +206,6 @@ export function tdmStatements(value: unknown, policy: unknown, path: string | nu
   return [statementOf('tdmrep', fields, reserves ? RESERVED_BY_TDMREP : [])];
 }
 
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return null;
-  }
-}
-
 /** More entries than this would hold up the event loop while they are parsed. */
 const MOST_TDMREP_ENTRIES = 30_000;
 
@@ -227,7 +220,7 @@ export function readTdmRep(text: string): Lookup | null {
   if (hasTooManyEntries(text)) {
     return () => [tooLargeStatement(`tdmrep.json has more than ${MOST_TDMREP_ENTRIES} entries`, RESERVED_BY_TDMREP)];
   }
-  const entries = parseJson(text);
+  const entries = jsonOrNull(text);
   if (!Array.isArray(entries)) return null;
   const rules = entries.filter(isRecord).flatMap(({ location, 'tdm-reservation': value, 'tdm-policy': policy }) => {
     const pattern = typeof location === 'string' && compilePattern(location);

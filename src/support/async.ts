@@ -116,6 +116,22 @@ export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
 /** Taken now, since the fake timers of a user's tests would hold up even a request that waits for nothing. */
 export const yieldToLoop: typeof setImmediate = setImmediate;
 
+/** Called between small steps of work. Now and then it lets the event loop run, and it rejects to stop the work. */
+export type Pause = () => Promise<void> | undefined;
+
+const LONGEST_STALL_MS = 10;
+
+export function createPause(signal?: AbortSignal): Pause {
+  let resumedAt = performance.now();
+  return () => {
+    if (performance.now() - resumedAt < LONGEST_STALL_MS) return undefined;
+    return yieldToLoop().then(() => {
+      signal?.throwIfAborted();
+      resumedAt = performance.now();
+    });
+  };
+}
+
 let socketsRead: Promise<void> | null = null;
 
 /**

@@ -43,8 +43,8 @@ export function jsonOrNull(text: string): unknown {
   }
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+export function counted(count: number, noun: string, plural = `${noun}s`): string {
+  return `${count} ${count === 1 ? noun : plural}`;
 }
 
 /** `emitWarning` waits for the next tick, and a process that is exiting has none. */

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Dispatcher } from 'undici';
-import type { ErasureFile } from '../../archive/erase.js';
+import type { ErasureFile } from '../../archive/erasures.js';
 import { aMatch, Match, NearMisses } from '../../archive/match.js';
 import type { Archive, ArchiveRow, ArchiveRun, Erasure } from '../../archive/types.js';
 import { verifyView } from '../../archive/verify.js';
@@ -161,7 +161,7 @@ async function audit(view: View, settings: AuditSettings): Promise<Audit> {
   const runsWithRows = new Set<string | null>();
   const verification = await verifyView(view, {
     onProgress: settings.onProgress,
-    onRow: (row, files) => {
+    onRow: (row, details) => {
       const [collector, chosen] = [collectors.of(row), isChosen(row)];
       findings.addAt(row, optOuts.checkCopy(row));
       if (!chosen && isOfRun(row.run) && row.kind !== 'robots') nearMisses?.add(row);
@@ -173,7 +173,7 @@ async function audit(view: View, settings: AuditSettings): Promise<Audit> {
         const erasure = view.erasures.of(row.check);
         if (erasure) erasedRows.set(erasure, (erasedRows.get(erasure) ?? 0) + 1);
       }
-      return auditor.add(row, files, collector, chosen);
+      return auditor.add(row, details, collector, chosen);
     },
   });
 

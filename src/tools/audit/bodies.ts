@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import type { Content } from '../../archive/kept-files.js';
-import { redactionKey } from '../../archive/scrub.js';
+import { redactionKey } from '../../archive/keys.js';
 import type { ArchiveRow, ArchiveRun, Spared } from '../../archive/types.js';
 import type { ParsedRobots } from '../../gate/files/robots.js';
 import { AI_TXT, TDMREP } from '../../gate/files/side-file.js';
@@ -17,8 +17,8 @@ import { combine, describeReservation, findReservation } from '../../signals/sta
 import { readTags, type Tag, TagReader } from '../../signals/tags.js';
 import type { Lookup, Purpose, Statement } from '../../signals/types.js';
 import { decodeText } from '../../support/bytes.js';
-import { describeError } from '../../support/text.js';
-import { addresses, isEarly, type Objection, type RedactionReport } from './findings.js';
+import { counted, describeError } from '../../support/text.js';
+import { type Objection, predates, type RedactionReport } from './findings.js';
 import { PartialPath } from './robots.js';
 
 // Holds each run to its promises about what it keeps. First, today's redactor searches the kept bodies for addresses.
@@ -100,7 +100,7 @@ export class AddressAudit {
       return null;
     }
     if (typeof found === 'string') return { kind: 'cannot-tell', message: found };
-    const holds = `its kept body holds ${addresses(found)}`;
+    const holds = `its kept body holds ${counted(found, 'address', 'addresses')}`;
     return spared
       ? {
           kind: 'address-kept',
@@ -156,7 +156,7 @@ function reservationIn(statements: Statement[], purposes: readonly Purpose[], ru
 
 /** An earlier release knew fewer signals, so its runs get an open question in place of a failure. */
 function breach(kind: Objection['kind'], message: string, run: ArchiveRun): Objection {
-  if (!isEarly(run)) return { kind, message };
+  if (!predates(run, '0.3.0')) return { kind, message };
   return { kind: 'cannot-tell', message: `${message}, which release ${run.version} may not have known how to read` };
 }
 

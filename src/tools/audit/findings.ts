@@ -197,7 +197,7 @@ export function verdictOf({ findings, requests, redaction }: AuditReport): strin
   ].filter(Boolean);
   const open = remarks.length > 0 ? `, with ${remarks.join(' and ')}` : '';
   const raw =
-    redaction.unredacted > 0 ? `, but redaction was off and left addresses in ${bodies(redaction.unredacted)}` : '';
+    redaction.unredacted > 0 ? `, but redaction was off and left addresses in ${keptBodies(redaction.unredacted)}` : '';
   return `Passed: no breach found${open}${raw}`;
 }
 
@@ -214,21 +214,17 @@ function exemptions(requests: readonly ExemptRequest[]): string[] {
   return [...counts].map(([exemption, count]) => `${counted(count, 'request')} to ${exemption}`);
 }
 
-/**
- * Whether an earlier release wrote it, or no run did. Those releases knew fewer pauses, challenges and usage signals,
- * and a run is held only to what it could promise.
- */
-export function isEarly(run: ArchiveRun | null): boolean {
-  return run === null || /^0\.[12]\./.test(run.version);
+/** A run is held only to what its release could promise. A row with no run is from the first release. */
+export function predates(run: ArchiveRun | null, release: string): boolean {
+  return run === null || run.version.localeCompare(release, 'en', { numeric: true }) < 0;
 }
 
 export const nameOf = ({ label, id }: ArchiveRun): string => label ?? id;
 
-export const addresses = (count: number): string => `${count} ${count === 1 ? 'address' : 'addresses'}`;
-const bodies = (count: number): string => `${count} kept ${count === 1 ? 'body' : 'bodies'}`;
+const keptBodies = (count: number): string => counted(count, 'kept body', 'kept bodies');
 
-/** A command that was not held in had other ways to the network, which the archive never saw. */
-function howHeld(run: ArchiveRun): string[] {
+/** A command that was not wholly isolated had other ways to the network, which the archive never saw. */
+function isolationNotes(run: ArchiveRun): string[] {
   const { program, isolated = true, direct = [] } = run.command ?? {};
   if (isolated && direct.length === 0) return [];
   const how = isolated ? `could reach ${direct.join(', ')} without the gate` : 'was not isolated';
@@ -245,7 +241,7 @@ export function notesOn(report: AuditReport): string[] {
   const { runs, exempt, overridden, unchainedRows, cutOffLines, erasures, unerasedFiles } = report;
   const ifAny = (count: number, note: string): string[] => (count > 0 ? [note] : []);
   return [
-    ...new Set(runs.flatMap(howHeld)),
+    ...new Set(runs.flatMap(isolationNotes)),
     ...runsWithoutRedaction(report).map((name) => `run ${name} had redaction off, and kept bodies as they came`),
     ...exemptions(exempt),
     ...overridden.map((origin) => `a run put a robots.txt of its own in place of that of ${origin}`),
@@ -264,7 +260,7 @@ export function notesOn(report: AuditReport): string[] {
 
 export function describeRedaction({ redaction: { withheld, scanned, neverScanned } }: AuditReport): string {
   const passed = neverScanned.length > 0 ? `, ${neverScanned.length} of which the gate had never scanned` : '';
-  return `Redaction withheld ${addresses(withheld)}. The audit searched ${bodies(scanned)} for addresses${passed}.`;
+  return `Redaction withheld ${counted(withheld, 'address', 'addresses')}. The audit searched ${keptBodies(scanned)} for addresses${passed}.`;
 }
 
 export function describeErasure({ match, before, reason, rows }: Erasure): string {

@@ -1,4 +1,4 @@
-import type { ErasureFile, Erasures } from '../../archive/erase.js';
+import type { ErasureFile, Erasures } from '../../archive/erasures.js';
 import { OPT_OUTS } from '../../archive/layout.js';
 import { OptOuts } from '../../archive/opt-outs.js';
 import { scrubEntries } from '../../archive/scrub.js';

@@ -3,7 +3,7 @@ import { CHALLENGES_TO_CLOSE_HOST } from '../../pacing/challenges.js';
 import type { Quota } from '../../pacing/limits.js';
 import { isOverloaded } from '../../pacing/responses.js';
 import { counted } from '../../support/text.js';
-import { duration, type Findings, isEarly } from './findings.js';
+import { duration, type Findings, predates } from './findings.js';
 import type { Collector, Visit } from './visits.js';
 
 // Checks the times of requests against gaps, quotas, pauses, rate limits and bot challenges. Each check takes one
@@ -134,7 +134,7 @@ function checkPauses(visits: readonly Visit[], findings: Findings): void {
   const causes = visits.filter(({ pauseMs }) => pauseMs > 0);
   if (causes.length === 0) return;
   checkPausesOf(visits, causes.filter(bindsEveryRun), findings);
-  const obeying = visits.filter(({ collector }) => !isEarly(collector.run));
+  const obeying = visits.filter(({ collector }) => !predates(collector.run, '0.3.0'));
   const otherCauses = causes.filter((cause) => !bindsEveryRun(cause));
   checkPausesOf(obeying, otherCauses, findings);
 }
@@ -154,7 +154,7 @@ function checkRateLimits(visits: readonly Visit[], findings: Findings): void {
       const drewOnOthers = allowances.length > 0 && allowances.every((each) => each.bucket !== bucket);
       return drawsOnIt && !drewOnOthers && cameAfter(visit, hold) && visit.sentAt < since + lessClockError(ms);
     });
-    if (broken && !isEarly(collector.run)) {
+    if (broken && !predates(collector.run, '0.3.0')) {
       const after = `${duration(visit.sentAt - broken.since)} after the ${broken.cause.status} of line ${broken.cause.line}`;
       findings.addAt(visit, {
         kind: 'too-soon',

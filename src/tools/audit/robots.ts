@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { type Content, checkFile, filesOf, type KeptFile } from '../../archive/kept-files.js';
 import type { ArchiveRow } from '../../archive/types.js';
-import type { RowFiles } from '../../archive/verify.js';
+import type { RowDetails } from '../../archive/verify.js';
 import { ParsedRobots, type RobotsAnswer } from '../../gate/files/robots.js';
 import type { Identity } from '../../identity/identity.js';
 import { oneSpelling, type RobotsRecord } from '../../robots/parse.js';
@@ -172,7 +172,7 @@ export class KeptRobots {
     this.dir = dir;
   }
 
-  add(row: ArchiveRow, collector: Collector, { content, serverKey }: RowFiles): void {
+  add(row: ArchiveRow, collector: Collector, { content, serverKey }: RowDetails): void {
     if (!row.robots) return;
     if (content && row.kept) this.contents.set(row.kept.sha256, content);
     const { url, status, sha256, fetchedAt } = row.robots;

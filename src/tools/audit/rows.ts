@@ -1,13 +1,21 @@
 import { headersIn } from '../../archive/kept-files.js';
 import type { ArchiveRow, ArchiveRun } from '../../archive/types.js';
-import type { RowFiles } from '../../archive/verify.js';
+import type { RowDetails } from '../../archive/verify.js';
 import { byLists } from '../../gate/authorize.js';
 import { DenyList, Places } from '../../gate/places.js';
 import type { Settings } from '../../gate/settings.js';
 import { hostOf } from '../../pacing/host.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
 import { type AddressAudit, Reservations } from './bodies.js';
-import type { ExemptRequest, Findings, MatchedUrl, NotKeptByRequest, Objection, Refused } from './findings.js';
+import {
+  type ExemptRequest,
+  type Findings,
+  type MatchedUrl,
+  type NotKeptByRequest,
+  type Objection,
+  predates,
+  type Refused,
+} from './findings.js';
 import { type Binding, KeptRobots, objectionTo } from './robots.js';
 import { type Collector, exemptionOf, type Visit, visitOf } from './visits.js';
 
@@ -30,9 +38,10 @@ interface Lists {
   deny: Places;
 }
 
-/** A run is held to its lists as its own release read them. */
-function listsOf({ allow, deny, wildcards }: ArchiveRun): Lists {
-  if (wildcards) return { allow: allow && new Places(allow), deny: new DenyList(deny) };
+/** A run is held to its lists as its own release read them, and earlier ones took each entry for a plain prefix. */
+function listsOf(run: ArchiveRun): Lists {
+  const { allow, deny } = run;
+  if (!predates(run, '0.4.0')) return { allow: allow && new Places(allow), deny: new DenyList(deny) };
   const plain = (entries: readonly string[]): Places =>
     new Places(entries.map((entry) => entry.replaceAll('*', '%2A').replace(/\$$/, '%24')));
   return { allow: allow && plain(allow), deny: plain(deny) };
@@ -103,15 +112,15 @@ export class RowAuditor {
   }
 
   /** A row that is not chosen still counts for the gaps of those that are. */
-  async add(row: ArchiveRow, files: RowFiles, collector: Collector, chosen: boolean): Promise<void> {
+  async add(row: ArchiveRow, details: RowDetails, collector: Collector, chosen: boolean): Promise<void> {
     const { findings } = this;
     const { run } = collector;
-    const { content, serverKey } = files;
-    if (row.kind === 'robots') this.robots.add(row, collector, files);
+    const { content, credentialsKey, serverKey } = details;
+    if (row.kind === 'robots') this.robots.add(row, collector, details);
     if (row.kind === 'robots' && !wasSent(row)) return;
     const url = URL.parse(row.url);
     if (!url) return findings.addAt(row, { kind: 'cannot-tell', message: 'its URL cannot be read' });
-    const headers = headersIn(files.headers);
+    const headers = headersIn(details.headers);
     const sideFile = this.sideFileOf(row, url);
     const exemption = exemptionOf(row, url.origin, collector);
     let [kind, crawlDelayMs]: [Visit['kind'], number] = ['robots', 0];
@@ -129,7 +138,7 @@ export class RowAuditor {
     }
     if (run && kind !== 'refusal')
       findings.addAt(row, objectionByLists(row, url, this.listsOf(run), sideFile !== null));
-    const visit = visitOf(row, url, { collector, kind, crawlDelayMs, chosen }, headers, files.credentialsKey);
+    const visit = visitOf(row, url, { collector, kind, crawlDelayMs, chosen }, headers, credentialsKey);
     if (!this.visits.get(hostOf(url))?.push(visit)) this.visits.set(hostOf(url), [visit]);
     if (!chosen) return;
     this.count(row, url);

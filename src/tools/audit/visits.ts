@@ -12,7 +12,7 @@ import { ANONYMOUS, accountOf, BucketMap, Route } from '../../pacing/buckets.js'
 import type { Quota } from '../../pacing/limits.js';
 import { type Allowance, restraintOf } from '../../pacing/published-limits.js';
 import { challengerOf } from '../../pacing/responses.js';
-import { type Format1Options, isEarly } from './findings.js';
+import { type Format1Options, predates } from './findings.js';
 
 // Who made each request and when, and what its answer asked of later ones.
 
@@ -189,7 +189,7 @@ export function visitOf(
     allowances: limits?.allowances ?? NONE,
     knownBuckets: learnBuckets(row, url, limits?.buckets ?? NONE, collector),
     chosen,
-    challenger: challenger === 'Vercel' && isEarly(collector.run) ? null : challenger,
+    challenger: challenger === 'Vercel' && predates(collector.run, '0.3.0') ? null : challenger,
     urlId: idOf(row.urlKey ?? '0'),
     bodyId: row.complete && row.received ? idOf(row.received.sha256) : 0,
   };

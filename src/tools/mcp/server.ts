@@ -40,9 +40,11 @@ function abridge(report: PolicyReport): PolicyReport & { abridged: boolean } {
 const MOST_SIGNALS = 20;
 const LONGEST_SIGNAL_TEXT = 500;
 
-/** A page's signals go with each of its pages, so there are few and they are short. Those that reserve come first. */
+const reservingFirst = (a: UsageSignal, b: UsageSignal): number => Number(b.reserves) - Number(a.reserves);
+
+/** A long text repeats its signals with each of its pages, so they must be few and short. */
 function abridgeSignals(signals: readonly UsageSignal[]): UsageSignal[] {
-  const first = signals.toSorted((a, b) => Number(b.reserves) - Number(a.reserves)).slice(0, MOST_SIGNALS);
+  const first = signals.toSorted(reservingFirst).slice(0, MOST_SIGNALS);
   return JSON.parse(JSON.stringify(first), (_key, value: unknown) =>
     typeof value === 'string' ? clipped(value, LONGEST_SIGNAL_TEXT) : value,
   );
@@ -79,13 +81,10 @@ function reportResult(whole: PolicyReport): CallToolResult {
   const report = scrubbed(abridge(whole));
   const { recommendation, recommendationDetail, uaHint, decision, robots, signals, llmsTxt } = report;
   const { crawlDelay = null } = (uaHint ? robots.pathChecks.at(-1) : decision) ?? {};
-  const reservingFirst = signals.toSorted((a, b) => Number(b.reserves) - Number(a.reserves));
+  const quoted = signals.toSorted(reservingFirst).map(({ text }) => JSON.stringify(text));
   const lines = [
     crawlDelay !== null && `Crawl-delay: ${crawlDelay} s`,
-    listed(
-      'Signals',
-      reservingFirst.map(({ text }) => JSON.stringify(text)),
-    ),
+    listed('Signals', quoted),
     listed('Sitemaps', robots.sitemaps),
     llmsTxt.parsed !== null && `Guide for models: ${llmsTxt.url}`,
   ];

@@ -4,7 +4,7 @@ import iconv from 'iconv-lite';
 import { decode, labelToName } from 'whatwg-encoding';
 import { charsetLabelOf } from '../../redact/media-type.js';
 import { type Attributes, tokenizeHtml } from '../../signals/tags.js';
-import type { Pause } from './tree.js';
+import type { Pause } from '../../support/async.js';
 
 // Turns a page's bytes into text, as a browser does: by what the page declares, or else by a detector's guess.
 // https://html.spec.whatwg.org/multipage/parsing.html#determining-the-character-encoding

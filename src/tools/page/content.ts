@@ -1,4 +1,5 @@
-import { BLOCKS, CELLS, Element, HEADINGS, outermost, type Pause, type Tree, words } from './tree.js';
+import type { Pause } from '../../support/async.js';
+import { BLOCKS, CELLS, Element, HEADINGS, outermost, type Tree, words } from './tree.js';
 
 // Decides what of a page's tree a reader gets: what a click would reveal, the labels of icons, code without its line
 // numbers, and the main content without what is around it.

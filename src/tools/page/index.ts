@@ -13,7 +13,7 @@ import { pageStatements } from '../../signals/page.js';
 import { combine } from '../../signals/statement.js';
 import { type Tag, TagReader } from '../../signals/tags.js';
 import type { UsageSignal } from '../../signals/types.js';
-import { yieldToLoop } from '../../support/async.js';
+import { createPause, type Pause } from '../../support/async.js';
 import { EMPTY } from '../../support/bytes.js';
 import { aSignal, type Check, checkFields, oneOf } from '../../support/expect.js';
 import { printable } from '../../support/text.js';
@@ -22,7 +22,7 @@ import { siteStatements } from '../../uses/judge.js';
 import { decodePage } from './charset.js';
 import { type Converted, toMarkdown } from './markdown.js';
 import { refreshTarget } from './refresh.js';
-import { type Pause, readTree } from './tree.js';
+import { readTree } from './tree.js';
 
 // The entry `gated-fetch/page`. It requests a page, turns the body into text, redacts that once more, and lists its
 // signals.
@@ -56,19 +56,7 @@ const NO_PDF_TEXT = 'This PDF has no text. Its pages may be scanned images.';
 /** Its first heading, or the title in its front matter. */
 const MARKDOWN_TITLE = /^(?:title:|#) +["']?(.{0,999}[^\s"'])/m;
 
-const LONGEST_STALL_MS = 10;
 const SLICE_BYTES = 32 * 1024;
-
-function createPause(signal?: AbortSignal): Pause {
-  let resumedAt = performance.now();
-  return () => {
-    if (performance.now() - resumedAt < LONGEST_STALL_MS) return undefined;
-    return yieldToLoop().then(() => {
-      signal?.throwIfAborted();
-      resumedAt = performance.now();
-    });
-  };
-}
 
 async function* slicesOf(bytes: Buffer, pause: Pause): AsyncIterable<Buffer> {
   for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
@@ -142,7 +130,7 @@ async function textContent(
 }
 
 /** Requests a page and converts it. A page that only sends its visitor on counts as one more redirect. */
-async function readContent(
+async function followRefreshes(
   keeper: Gatekeeper,
   first: URL,
   format: PageFormat,
@@ -248,7 +236,7 @@ export async function readPage(url: string | URL, options: ReadPageOptions = {})
   checkFields(options, 'options', CHECKS);
   const { gate = defaultGate(), format = 'markdown', signal } = options;
   const keeper = keeperOf(gate);
-  const [response, { title, text, essence, tags, truncated }] = await readContent(keeper, first, format, signal);
+  const [response, { title, text, essence, tags, truncated }] = await followRefreshes(keeper, first, format, signal);
   const pause = createPause(signal);
   // An exempt or a verbatim place has had no redactor, and gets none here.
   const redact = (raw: string, as = 'text/plain'): Promise<string> | string =>

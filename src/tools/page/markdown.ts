@@ -1,7 +1,8 @@
 import { LONGEST_VALUE } from '../../signals/tags.js';
+import type { Pause } from '../../support/async.js';
 import { selectContent } from './content.js';
 import { formulaOf, isFormula } from './math.js';
-import { BLOCKS, CELLS, type Element, HEADINGS, IMAGE_SOURCES, outermost, type Pause, type Tree } from './tree.js';
+import { BLOCKS, CELLS, type Element, HEADINGS, IMAGE_SOURCES, outermost, type Tree } from './tree.js';
 import { escapeText, MarkdownWriter } from './writer.js';
 
 // What each HTML element becomes in Markdown.

@@ -1,6 +1,7 @@
 import { escapeUTF8 } from 'entities';
 import { LONGEST_VALUE } from '../../signals/tags.js';
-import { type Element, outermost, type Pause, textWithin, words } from './tree.js';
+import type { Pause } from '../../support/async.js';
+import { type Element, outermost, textWithin, words } from './tree.js';
 
 // Gives a formula as TeX. Its text alone would be another number: ¾ would read 34, and 10⁸ would read 108.
 

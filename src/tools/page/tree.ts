@@ -1,4 +1,5 @@
 import { type Attributes, type HtmlHandler, tokenizeHtml } from '../../signals/tags.js';
+import type { Pause } from '../../support/async.js';
 
 // Builds the tree of a page's elements. A DOM under turndown would be less code, but it takes quadratic time on some
 // small pages and fills the heap on others, and Readability drops most of some manuals.
@@ -10,9 +11,6 @@ export const DEEPEST_NESTING = 1024;
 /** Texts are parsed, and kept, in pieces of about this length, so that no one step takes long. */
 const PIECE_LENGTH = 8192;
 const LONGEST_TITLE = 1000;
-
-/** Called between small steps of work. Now and then it lets the event loop run, and it rejects to stop the work. */
-export type Pause = () => Promise<void> | undefined;
 
 export class Element {
   name: string;

@@ -7,6 +7,7 @@ import { STAR } from '../../robots/parse.js';
 import { targetOf } from '../../robots/pattern.js';
 import type { Selection } from '../../robots/select.js';
 import type { Rule } from '../../robots/types.js';
+import { createPause, type Pause } from '../../support/async.js';
 import { wireUrl } from '../../support/url.js';
 import { chooseCrawlers } from './crawlers.js';
 import {
@@ -21,7 +22,7 @@ import {
   type SitemapReport,
   toPlace,
 } from './options.js';
-import { type GoverningRobots, isPauseDue, pause, Sites } from './sites.js';
+import { type GoverningRobots, Sites } from './sites.js';
 import { isRobotsFile, Walk } from './walk.js';
 
 // Asks robots.txt about each page as it is read, for each crawler, and keeps only the pages that are blocked.
@@ -69,6 +70,7 @@ class Judge {
   private readonly sites: Sites;
   private readonly crawlers: readonly ChosenCrawler[];
   private readonly options: SitemapOptions;
+  private readonly pause: Pause;
   /** An override, which governs all origins, is kept under the empty string. */
   private readonly byOrigin = new Map<string, Site>();
   /** How many more bytes the lists of blocked pages may take. */
@@ -78,6 +80,7 @@ class Judge {
     this.sites = sites;
     this.crawlers = crawlers;
     this.options = options;
+    this.pause = createPause(options.signal);
   }
 
   async add(pages: readonly URL[]): Promise<void> {
@@ -87,7 +90,7 @@ class Judge {
       this.byOrigin.set(robots.origin ?? '', createSite(robots, this.crawlers));
     }
     for (const page of pages) {
-      if (isPauseDue()) await pause(this.options.signal);
+      await this.pause();
       this.judge(page, this.byOrigin.get(originOf(page)) as Site);
     }
   }

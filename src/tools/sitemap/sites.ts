@@ -12,7 +12,6 @@ import { decodeBody, GZIP } from '../../http/encoding.js';
 import { isSuccess } from '../../http/message.js';
 import { RobotsFile } from '../../robots/robots-file.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
-import { yieldToLoop } from '../../support/async.js';
 import { readUpTo } from '../../support/bytes.js';
 import { describeError } from '../../support/text.js';
 import { percentDecode } from '../../support/url.js';
@@ -29,20 +28,6 @@ const MOST_GZIP_LAYERS = 2;
 const GZIP_MAGIC = 0x1f8b;
 const LONGEST_COMMENT = 64 * 1024;
 const TAB = 0x09;
-const MOST_BUSY_MS = 20;
-
-let pausedAt = 0;
-
-/** Whether the event loop has had to wait for a while. Long loops ask this at each step, and then `pause`. */
-export function isPauseDue(): boolean {
-  return performance.now() - pausedAt >= MOST_BUSY_MS;
-}
-
-export async function pause(signal: AbortSignal | undefined): Promise<void> {
-  await yieldToLoop();
-  pausedAt = performance.now();
-  signal?.throwIfAborted();
-}
 
 /**
  * Caching plugins append a comment to gzip data, which crawlers ignore and gunzip does not. The data ends with the

@@ -2,12 +2,13 @@ import { hash } from 'node:crypto';
 import { basename, join } from 'node:path';
 import { scrubText } from '../../gate/scrub.js';
 import { ROBOTS_PATH } from '../../robots/select.js';
+import { createPause, type Pause } from '../../support/async.js';
 import { invalid } from '../../support/expect.js';
 import { describeError } from '../../support/text.js';
 import { parseHttpUrl, pathAndQuery, wireUrl } from '../../support/url.js';
 import type { Place, SitemapOptions, SitemapResult } from './options.js';
 import { absoluteUrl, type Entry, readEntries, type Warn } from './parse.js';
-import { type GoverningRobots, isPauseDue, pause, type Sites } from './sites.js';
+import type { GoverningRobots, Sites } from './sites.js';
 
 // Goes from the user's sources to the pages that they list.
 
@@ -37,6 +38,7 @@ export class Walk {
   truncated = false;
   private readonly sites: Sites;
   private readonly options: SitemapOptions;
+  private readonly pause: Pause;
   /** The sitemaps by name. A map's iterator also visits what is added on the way, so this is the queue too. */
   private readonly queue = new Map<string, { place: Place; mayBeEmpty: boolean }>();
   private queuedCharacters = 0;
@@ -47,6 +49,7 @@ export class Walk {
   constructor(sites: Sites, options: SitemapOptions) {
     this.sites = sites;
     this.options = options;
+    this.pause = createPause(options.signal);
   }
 
   /** Yields the pages in batches, and keeps none of them. */
@@ -130,7 +133,7 @@ export class Walk {
   }
 
   private async *read(place: Place, result: SitemapResult): AsyncIterable<URL[]> {
-    const { maxUrls = Infinity, signal } = this.options;
+    const { maxUrls = Infinity } = this.options;
     const warn: Warn = (fault) => this.warnings.push(`In the sitemap ${result.source}, ${fault}`);
     const content = await this.sites.readSitemap(place, warn);
     const pages: URL[] = [];
@@ -141,7 +144,7 @@ export class Walk {
     try {
       for (const entry of readEntries(content, warn)) {
         if (entry === null) {
-          if (isPauseDue()) await pause(signal);
+          await this.pause();
           continue;
         }
         const url = absoluteUrl(entry.text, entry.line);
