@@ -39,8 +39,9 @@ const unknownStandIn: UrlRule = ({ href }, { issued }, { underAnotherGate }) => 
   const { unknown } = issued.restore(href);
   if (unknown === null || underAnotherGate || process.env[RUN_VARIABLE]) return null;
   const detail =
-    `"${unknown}" stands in for an address that this gate does not know, or took from a link to another origin. Fetch the page that links to it again, ` +
-    'with the same gate. If it came from outside a link, set pseudonymKey, or name its source in verbatim';
+    `"${unknown}" stands in for an address that this gate does not know, or took from a link to another origin. ` +
+    'Fetch the page that links to it again, with the same gate. If it came from outside a link, set pseudonymKey, ' +
+    'or name its source in verbatim';
   return { allowed: false, reason: 'withheld-address', detail };
 };
 
@@ -67,6 +68,12 @@ const URL_RULES: readonly UrlRule[] = [byLists, budget, exemption, unknownStandI
 
 const NO_STATEMENTS: readonly Statement[] = [];
 
+/** The authorization of a ruling in which robots.txt had no part. */
+export function withoutRobots(url: URL, ruling: Ruling): Authorization {
+  const decision = { url: wireUrl(url), ...ruling, group: null, rule: null, robots: null };
+  return { decision, robots: null, statements: NO_STATEMENTS };
+}
+
 function byRobots(
   url: URL,
   robots: ParsedRobots,
@@ -90,9 +97,7 @@ export function authorize(
   gate.throwIfStopped(options.signal);
   for (const rule of URL_RULES) {
     const ruling = rule(url, gate.settings, options);
-    if (!ruling) continue;
-    const decision = { url: wireUrl(url), ...ruling, group: null, rule: null, robots: null };
-    return { decision, robots: null, statements: NO_STATEMENTS };
+    if (ruling) return withoutRobots(url, ruling);
   }
   const cached = gate.files.cachedRobots(url.origin, options.server);
   if (cached && !cached.answer.overLimit) return byRobots(url, cached, gate, options);

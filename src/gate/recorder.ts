@@ -2,6 +2,7 @@ import { Digest } from '../http/body.js';
 import { ROBOTS_PATH } from '../robots/select.js';
 import { LinkedList } from '../support/linked-list.js';
 import { describeError, warnNow } from '../support/text.js';
+import { wireUrl } from '../support/url.js';
 import type { ArchiveWriter, Attachments, BodyDraft, RobotsAttachment } from './archive.js';
 import { scrubText } from './scrub.js';
 import type { Settings } from './settings.js';
@@ -28,6 +29,13 @@ function stopAtExit(recorder: Recorder): void {
   process.on('exit', () => {
     for (const owing of owingRecords) owing.stopAll();
   });
+}
+
+/** A listener may well log its records, so it gets the stand-in that the caller asked for, and not the address. */
+function asAsked(record: FetchRecord, askedAs: URL | undefined): FetchRecord {
+  if (!askedAs) return record;
+  const url = wireUrl(askedAs);
+  return { ...record, url, decision: record.decision && { ...record.decision, url } };
 }
 
 /** Hands records to whoever takes them. */
@@ -69,7 +77,7 @@ export class Recorder {
     try {
       this.archiving(() => this.archive?.write(record, attachments));
     } finally {
-      this.deliver(record);
+      this.deliver(asAsked(record, attachments.request?.askedAs));
     }
   }
 

@@ -1,28 +1,30 @@
+import type { Buckets } from './buckets.js';
 import type { Allowance, PublishedLimits, Rate } from './published-limits.js';
 
-// What one account has left of one host's rate limits.
+// What one account has left of one host's rate limits. Each answer says how many requests remain in a window of time,
+// as in "2 more from the bucket `search` in the next 60 s". Requests that await their answers are not yet in that
+// number, so they are counted against it here.
 
 /** Where a site says what is left but not until when, it is asked again after this long. */
 const UNSTATED_RESET_MS = 1000;
-/** Once so many requests for unfamiliar paths have run into a spent bucket, the others are taken to draw on it too. */
-const MOST_MISSES = 3;
+/** A request for an unfamiliar path is sent to learn its bucket. After this many have met a spent one, the rest wait. */
+const MOST_PROBES = 3;
 /** With fewer requests left than this, gates that share a pacer must hear each answer before the next request. */
 const FEW_LEFT = 32;
-/** A higher rate is kept as this many requests in a shorter time, so that few times need be noted. */
+/** A rate is kept by the times of the last answers. To bound that list, 1,000 a minute is kept as 100 in 6 s. */
 const MOST_TIMES = 100;
 const MOST_WINDOWS = 64;
 
 /** An allowance as it was last heard. Times are on the monotonic clock. */
 interface Window extends Omit<Allowance, 'resetMs'> {
   resetAt: number;
-  /** When the request that told of it was sent, and answered. */
+  /** When the request whose answer gave it was sent. */
   askedAt: number;
+  /** When that answer came. */
   heardAt: number;
-  misses: number;
+  /** How many requests for unfamiliar paths have found it spent. */
+  probes: number;
 }
-
-/** A request's named buckets. Null if no answer has shown what its path draws on. */
-export type Buckets = readonly string[] | null;
 
 export interface AccountState {
   windows: Window[];
@@ -32,8 +34,8 @@ export interface AccountState {
   concurrency: number | null;
 }
 
-/** The same state on another clock. */
-export function shifted({ windows, answeredAt, rate, concurrency }: AccountState, ms: number): AccountState {
+/** Moves the state between the monotonic clock and the wall clock, which gates share. */
+export function shiftTimes({ windows, answeredAt, rate, concurrency }: AccountState, ms: number): AccountState {
   const shift = (window: Window): Window => {
     const { resetAt, askedAt, heardAt } = window;
     return { ...window, resetAt: resetAt + ms, askedAt: askedAt + ms, heardAt: heardAt + ms };
@@ -41,21 +43,21 @@ export function shifted({ windows, answeredAt, rate, concurrency }: AccountState
   return { windows: windows.map(shift), answeredAt: answeredAt.map((at) => at + ms), rate, concurrency };
 }
 
-/** Of two requests that were under way together, the site counted last the one that it told of less. */
+/** Answers may come out of order. Of two requests that overlapped, the site counted the one with less remaining last. */
 function isNewer(window: Window, than: Window): boolean {
   if (window.askedAt >= than.heardAt || window.heardAt >= than.resetAt) return true;
   return than.askedAt < window.heardAt && window.remaining < than.remaining;
 }
 
-function drawsOn(buckets: Buckets, { bucket, misses }: Window): boolean {
-  return bucket === null || (buckets?.includes(bucket) ?? misses >= MOST_MISSES);
+function drawsOn(buckets: Buckets, { bucket, probes }: Window): boolean {
+  return bucket === null || (buckets?.includes(bucket) ?? probes >= MOST_PROBES);
 }
 
 function mayDrawOn(buckets: Buckets, window: Window): boolean {
   return buckets === null || drawsOn(buckets, window);
 }
 
-function withFewTimes({ requests, perMs }: Rate): Rate {
+function scaledDown({ requests, perMs }: Rate): Rate {
   return requests > MOST_TIMES ? { requests: MOST_TIMES, perMs: (perMs * MOST_TIMES) / requests } : { requests, perMs };
 }
 
@@ -83,10 +85,10 @@ export class Account {
   }
 
   /**
-   * Whether the requests that are under way may use up all that is left. A window that has reset, or that the request
-   * may not draw on at all, lets one request go to find out.
+   * Whether the requests that are under way may use up all that is left. A spent window still lets one request go at a
+   * time, if it has reset or the request's bucket is unknown, since only an answer can tell more.
    */
-  isTakenUp(buckets: Buckets, unanswered: readonly Buckets[], underWay: number): boolean {
+  isFullyBooked(buckets: Buckets, unanswered: readonly Buckets[], underWay: number): boolean {
     const { windows, rate, concurrency } = this.state;
     if (underWay >= (concurrency ?? Infinity) || unanswered.length >= (rate?.requests ?? Infinity)) return true;
     return windows.some(
@@ -108,7 +110,7 @@ export class Account {
   answered(limits: PublishedLimits | null, expected: Buckets, askedAt: number): void {
     const { state } = this;
     const heardAt = performance.now();
-    state.rate = limits?.rate ? withFewTimes(limits.rate) : state.rate;
+    state.rate = limits?.rate ? scaledDown(limits.rate) : state.rate;
     state.concurrency = limits?.concurrency ?? state.concurrency;
     if (state.rate) state.answeredAt = [heardAt, ...state.answeredAt].slice(0, state.rate.requests);
 
@@ -117,12 +119,13 @@ export class Account {
       const drawn = state.windows.filter((window) => drawsOn(expected, window));
       for (const window of drawn) window.remaining = Math.max(0, window.remaining - 1);
     }
+    // A window that had reset before this request was sent is over, unless the answer gives it anew below.
     state.windows = state.windows.filter((window) => window.resetAt > askedAt || !drawsOn(expected, window));
     for (const { resetMs, ...allowance } of limits?.allowances ?? []) {
       const known = state.windows.find(({ id }) => id === allowance.id);
       const wasSpent = known?.remaining === 0 && known.resetAt > heardAt && allowance.remaining === 0;
-      const misses = wasSpent ? known.misses + Number(expected === null) : 0;
-      this.keep({ ...allowance, resetAt: heardAt + (resetMs ?? UNSTATED_RESET_MS), askedAt, heardAt, misses });
+      const probes = wasSpent ? known.probes + Number(expected === null) : 0;
+      this.keep({ ...allowance, resetAt: heardAt + (resetMs ?? UNSTATED_RESET_MS), askedAt, heardAt, probes });
     }
   }
 
@@ -132,7 +135,7 @@ export class Account {
     for (const window of windows) if (window.resetAt > performance.now()) this.keep(window);
     state.rate = rate ?? state.rate;
     state.concurrency = concurrency ?? state.concurrency;
-    // One list goes on from the other, so its times are the later ones throughout.
+    // Both lists start with the newest, so the later time at each place is the safer one.
     for (const [index, at] of answeredAt.entries())
       state.answeredAt[index] = Math.max(at, state.answeredAt[index] ?? at);
   }

@@ -48,52 +48,55 @@ export class Route {
     ];
   }
 
-  /** Widest first. A bucket that is named after a segment, as `search` is, says nothing of the paths above that. */
+  /** Widest first. If a segment names one of `buckets`, as in `/v3/search/code`, the groups above it are left out. */
   keys(buckets: readonly string[] = []): string[] {
     const leastDepth = this.segments.findIndex((segment) => buckets.includes(segment)) + 1;
     return this.groups.filter(({ depth }) => depth >= leastDepth).map(({ key }) => key);
   }
 }
 
-/** Null for a group whose paths draw on different buckets. */
-type Learned = readonly string[] | null;
+/** The named buckets that a path draws on. Null if no answer has shown them, or answers for similar paths disagree. */
+export type Buckets = readonly string[] | null;
 
 /** Which named buckets a site's paths draw on, by its answers so far. */
 export class BucketMap {
   /** The least recently learned comes first. */
-  private readonly byKey = new Map<string, Learned>();
+  private readonly byKey = new Map<string, Buckets>();
 
   get isEmpty(): boolean {
     return this.byKey.size === 0;
   }
 
   /** What the narrowest known group of the route draws on. Null if that cannot be told. */
-  bucketsOf(route: Route): Learned {
+  bucketsOf(route: Route): Buckets {
     const key = route.keys().findLast((each) => this.byKey.has(each));
-    return key === undefined ? null : (this.byKey.get(key) as Learned);
+    return key === undefined ? null : (this.byKey.get(key) as Buckets);
   }
 
-  /** An answer that names no bucket overrules nothing, since some sites name theirs only now and then. */
+  /**
+   * The path itself takes the answer's buckets, and a group in which answers disagree becomes null. An answer that
+   * names no bucket changes nothing that is known, since some sites name theirs only now and then.
+   */
   learn(route: Route, buckets: readonly string[]): void {
     const keys = route.keys(buckets);
     for (const key of keys) {
       const known = this.byKey.get(key);
       if (known !== undefined && buckets.length === 0) continue;
-      const isNew = known === undefined || known?.length === 0 || key === keys.at(-1);
-      this.set(key, isNew || known?.join() === buckets.join() ? buckets : null);
+      const disagrees = known === null || (Boolean(known?.length) && known?.join() !== buckets.join());
+      this.set(key, disagrees && key !== keys.at(-1) ? null : buckets);
     }
   }
 
   /** What was learned last, for other gates to `adopt`. */
-  latest(count: number): [string, Learned][] {
+  latest(count: number): [string, Buckets][] {
     return [...this.byKey].slice(-count);
   }
 
-  adopt(entries: readonly [string, Learned][]): void {
+  adopt(entries: readonly [string, Buckets][]): void {
     for (const [key, buckets] of entries) if (buckets === null || !this.byKey.has(key)) this.set(key, buckets);
   }
 
-  private set(key: string, buckets: Learned): void {
+  private set(key: string, buckets: Buckets): void {
     this.byKey.delete(key);
     this.byKey.set(key, buckets);
     if (this.byKey.size > MOST_KEYS) this.byKey.delete(this.byKey.keys().next().value as string);

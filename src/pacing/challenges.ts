@@ -68,7 +68,7 @@ export class ChallengeBlocks {
     if (this.streak.length > 0) this.changeStreak([]);
   }
 
-  /** Throws if another gate has been challenged. The block is not copied into this gate, so deleting its note lifts it. */
+  /** Throws if another gate has been challenged. Its block is not copied here, so deleting the note lifts it. */
   adopt([streak, hostBlock, urlBlock]: readonly unknown[], current: boolean): void {
     if (this.ttlMs === 0) return;
     if (current && Array.isArray(streak)) this.streak = streak;

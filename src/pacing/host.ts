@@ -197,7 +197,7 @@ export class Host {
   private readonly blocks: ChallengeBlocks;
   /** The requests that have a permit and whose answers have not ended, oldest first. */
   private readonly underWay = new LinkedList<PacedRequest>();
-  /** The end of another gate's pause, for `stats()` alone. Nothing waits for this copy, so deleting the stored pause lifts it. */
+  /** The end of another gate's pause, for `stats()`. Requests ask the pacer, so deleting its pause lifts the wait. */
   private sharedPauseEnd = 0;
 
   constructor(name: string, settings: PacingSettings, link: PacerLink | null) {
@@ -234,7 +234,7 @@ export class Host {
     );
   }
 
-  /** Counts the request until the returned function is called. The first answer may publish a limit on those. */
+  /** Counts the request until the returned function is called, in case an answer publishes a limit meanwhile. */
   countAsUnderWay(paced: PacedRequest): () => void {
     const node = this.underWay.push(paced);
     return () => {
@@ -285,7 +285,7 @@ export class Host {
   async askOtherGates(claim: SharedClaim, paced: PacedRequest, signal: AbortSignal): Promise<Delay | null> {
     const { quotas } = paced;
     const ownGapMs = paced.request.gapMs ?? 0;
-    // A turn with no gap excludes nobody, and only one gate at a time may count against a quota or a scarce limit.
+    // Only one gate at a time may count against a quota or a scarce limit. Any gap above 0 makes the turn exclusive.
     const gapToClaim = (): number => Math.max(ownGapMs, quotas.length > 0 || this.limits?.isScarce(paced) ? 1 : 0);
     const claimedGapMs = gapToClaim();
     const [answer] = await Promise.all([claim.ask(claimedGapMs, signal), this.recall(paced, signal)]);

@@ -13,7 +13,6 @@ import { PacerLink } from './shared.js';
 /** Together with as many idle connections, this leaves a program half of the usual 1,024 descriptors. */
 const MOST_REQUESTS_AT_ONCE = 256;
 const FEWEST_HOSTS_TO_FORGET = 1024;
-const NO_QUOTAS: readonly QuotaWindow[] = [];
 
 type QueueNameOf = (url: URL) => string;
 
@@ -75,9 +74,9 @@ export class Pacing {
   causeOfWait(url: URL): WaitCause {
     const queue = this.queues.get(this.queueNameOf(url));
     if (queue?.host.limits?.waiting) return 'rate-limit';
-    return this.rate && !queue?.stats.waiting && !queue?.host.pausedUntil
-      ? 'max-rate'
-      : (queue?.cause ?? 'retry-after');
+    if (this.rate && !queue?.stats.waiting && !queue?.host.pausedUntil) return 'max-rate';
+    // With no queue yet, only a redirect's Retry-After can have held it.
+    return queue?.cause ?? 'retry-after';
   }
 
   /** Whether a request for the URL with no credentials would have to wait for a rate limit. */
@@ -117,28 +116,30 @@ export class Pacing {
     redirectWait: Promise<void> | undefined,
     rate: MaxRate | null,
   ): Promise<Permit> {
-    const waits = [redirectWait && (await this.waitOutside('retry-after', redirectWait))];
+    const forRedirect = redirectWait ? await this.waitOutside('retry-after', redirectWait) : null;
     const permit = await this.askHost(request);
     try {
-      waits.push(rate ? await this.waitOutside('max-rate', rate.wait(request.signal)) : undefined);
+      const forRate = rate && (await this.waitOutside('max-rate', rate.wait(request.signal)));
+      permit.waited = addDelays(addDelays(permit.waited, forRedirect), forRate);
+      return permit;
     } catch (error) {
       permit.release();
       throw error;
     }
-    for (const wait of waits) permit.waited = addDelays(permit.waited, wait && wait.ms >= 1 ? wait : null);
-    return permit;
   }
 
-  private async waitOutside(cause: WaitCause, wait: Promise<void>): Promise<Delay> {
+  /** Null if the wait was over at once. */
+  private async waitOutside(cause: WaitCause, wait: Promise<void>): Promise<Delay | null> {
     const startedAt = performance.now();
     this.waitingOutside++;
     await wait.finally(() => this.waitingOutside--);
-    return { ms: performance.now() - startedAt, cause };
+    const ms = performance.now() - startedAt;
+    return ms >= 1 ? { ms, cause } : null;
   }
 
   private askHost(request: PermitRequest): Permit | Promise<Permit> {
     const { url, kind, exempt } = request;
-    const quotas = (this.quotas.size > 0 && kind !== 'robots' && this.quotas.get(url.origin)) || NO_QUOTAS;
+    const quotas = (kind !== 'robots' && this.quotas.get(url.origin)) || [];
     return exempt && quotas.length === 0 ? freePermit() : this.queueOf(url).acquire(new PacedRequest(request, quotas));
   }
 

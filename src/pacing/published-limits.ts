@@ -31,7 +31,7 @@ export interface PublishedLimits {
   concurrency: number | null;
 }
 
-/** A site can send any number of them, and each is kept. */
+/** Each allowance is kept in memory, and a site can send any number. */
 const MOST_ALLOWANCES = 8;
 const LONGEST_NAME = 64;
 
@@ -130,12 +130,13 @@ function rateIn(headers: HeaderMap): Rate | null {
 const namesOfLimits = (headers: HeaderMap): string[] => Object.keys(headers).filter((name) => name.includes('limit'));
 
 /** Null if the response publishes none. One from a cache tells of another time and perhaps another client. */
-export function publishedLimits(head: ResponseHead): PublishedLimits | null {
+function publishedLimits(head: ResponseHead): PublishedLimits | null {
   const { headers } = head;
   const names = namesOfLimits(headers);
   if (names.length === 0 || ageMs(head) > 0) return null;
   const allowances = allowancesIn(head, names);
   const buckets = [...new Set(allowances.flatMap(({ bucket }) => bucket ?? []))].sort();
+  // A count with a reset says more than a rate does, so the rate is read only without one.
   const rate = allowances.some(({ resetMs }) => resetMs !== null) ? null : rateIn(headers);
   const concurrency = countIn(textOf(headers, 'x-concurrency-limit')) || null;
   return allowances.length > 0 || rate || concurrency ? { allowances, buckets, rate, concurrency } : null;

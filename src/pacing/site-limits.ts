@@ -1,9 +1,9 @@
 import type { ResponseHead } from '../http/message.js';
 import { onAbort } from '../support/async.js';
 import type { LinkedList } from '../support/linked-list.js';
-import type { AccountState, Buckets } from './account.js';
-import { Account, shifted } from './account.js';
-import { BucketMap } from './buckets.js';
+import type { AccountState } from './account.js';
+import { Account, shiftTimes } from './account.js';
+import { BucketMap, type Buckets } from './buckets.js';
 import { addDelays, type Delay, LONGEST_HOLD_MS, NoPermit, type Slot, Slots } from './limits.js';
 import type { PublishedLimits } from './published-limits.js';
 import type { PacedRequest, Permit } from './request.js';
@@ -15,7 +15,7 @@ import type { SharedHostState } from './shared.js';
 
 const MOST_ACCOUNTS = 1024;
 const MOST_SHARED_ROUTES = 128;
-/** A limit on concurrency has no end of its own, and a later run should know of it from its first request. */
+/** A note lasts at least this long, since a limit on concurrency has no reset by which it could expire. */
 const SHORTEST_NOTE_MS = 60_000;
 
 /** Whose limits a request counts against. */
@@ -130,7 +130,7 @@ export class SiteLimits {
   /** Takes in the note that other gates keep on the request's account. */
   adopt(spender: Spender, note: unknown): void {
     try {
-      const state = shifted(note as Note, performance.now() - Date.now());
+      const state = shiftTimes(note as Note, performance.now() - Date.now());
       this.accountFor(spender).adopt(state);
       this.bucketMap.adopt((note as Note).routes);
     } catch {
@@ -153,7 +153,7 @@ export class SiteLimits {
     const unanswered = ahead.filter(({ answeredAt }) => answeredAt === null).map((other) => this.bucketsOf(other));
     const dueAt = Math.max(this.spentWindow(paced)?.resetAt ?? 0, account.rateAllowsAt(unanswered.length));
     if (dueAt > now) return dueAt - now;
-    return account.isTakenUp(this.bucketsOf(paced), unanswered, ahead.length) ? Infinity : 0;
+    return account.isFullyBooked(this.bucketsOf(paced), unanswered, ahead.length) ? Infinity : 0;
   }
 
   /** Waits for the reset, or for news from an answer. It throws if the reset is further off than the caller accepts. */
@@ -193,7 +193,7 @@ export class SiteLimits {
     if (earlier) this.adopt(spender, earlier);
     const { state, bindsUntil } = this.accountFor(spender);
     const now = performance.now();
-    const value: Note = { ...shifted(state, Date.now() - now), routes: this.bucketMap.latest(MOST_SHARED_ROUTES) };
+    const value: Note = { ...shiftTimes(state, Date.now() - now), routes: this.bucketMap.latest(MOST_SHARED_ROUTES) };
     this.notes.write(limitsNote(spender), value, Math.max(bindsUntil - now, SHORTEST_NOTE_MS));
   }
 

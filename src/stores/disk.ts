@@ -6,7 +6,7 @@ import type { RobotsCache } from '../gate/files/shared-cache.js';
 import type { Pacer } from '../pacing/shared.js';
 import { someText } from '../support/expect.js';
 import { readExpiring, updateState, writeExpiring } from './atomic-file.js';
-import { type HostState, pause, pauseOf, release, stateAt, take, toStored, whole } from './host-state.js';
+import { type HostState, pause, pauseOf, release, stateAt, take, toStored, wholeMs } from './host-state.js';
 
 export type { RobotsCache } from '../gate/files/shared-cache.js';
 export type { Pacer } from '../pacing/shared.js';
@@ -50,7 +50,7 @@ export function diskPacer(dir: string): Pacer {
   return {
     take: async (claim) => update(claim.host, (state) => take(state, claim)),
     release: async (claim, sent) => update(claim.host, (state) => release(state, claim, sent)),
-    pause: async (host, ms) => update(host, (state) => pause(state, whole(ms))),
+    pause: async (host, ms) => update(host, (state) => pause(state, wholeMs(ms))),
     remember: async (host, name, text, ttlMs) => writeExpiring(notesOf(host), `${name}.json`, text, ttlMs),
     recall: async (host, names) => ({
       ...update(host, pauseOf),

@@ -10,7 +10,7 @@ export const SHORTEST_POLL_MS = 5;
 /** A site can name any number, and a store holds only so large a one. */
 const LONGEST_DELAY_MS = 10 * 365 * 24 * 60 * 60 * 1000;
 
-export function whole(ms: number): number {
+export function wholeMs(ms: number): number {
   return Math.min(Math.ceil(ms), LONGEST_DELAY_MS);
 }
 

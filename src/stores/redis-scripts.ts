@@ -1,7 +1,7 @@
 import type { RobotsCache } from '../gate/files/shared-cache.js';
 import type { Pacer } from '../pacing/shared.js';
 import { invalid } from '../support/expect.js';
-import { GRACE_MS, SHORTEST_POLL_MS, whole } from './host-state.js';
+import { GRACE_MS, SHORTEST_POLL_MS, wholeMs } from './host-state.js';
 
 /** A client of node-redis or ioredis, version 5 or 6. Their own types would make both a dependency. */
 export interface RedisClientLike {
@@ -128,17 +128,17 @@ export function pacerOver(run: RunScript): Pacer {
   let knownEpoch = 0;
   return {
     async take({ host, owner, gapMs: ownGapMs, leaseMs, waitedMs }) {
-      const args = [owner, whole(ownGapMs), whole(leaseMs), whole(waitedMs), knownEpoch];
+      const args = [owner, wholeMs(ownGapMs), wholeMs(leaseMs), wholeMs(waitedMs), knownEpoch];
       const reply = (await run(TAKE, [keyOf(host), EPOCH_KEY], args)) as unknown[];
       const [waitMs, gapMs, retryAfterMs, epoch] = reply.map(Number) as [number, number, number, number];
       knownEpoch = epoch;
       // Our own gap comes back rounded up, and must not pass for a longer one.
-      return { waitMs, gapMs: gapMs > whole(ownGapMs) ? gapMs : undefined, retryAfterMs };
+      return { waitMs, gapMs: gapMs > wholeMs(ownGapMs) ? gapMs : undefined, retryAfterMs };
     },
     release: ({ host, owner, gapMs }, sent) =>
-      run(RELEASE, [keyOf(host)], [owner, whole(gapMs), sent ? 'sent' : 'withdrawn']),
-    pause: (host, ms) => run(PAUSE, [keyOf(host)], [whole(ms)]),
-    remember: (host, name, text, ttlMs) => run(SET, [noteKeyOf(host, name)], [text, whole(ttlMs)]),
+      run(RELEASE, [keyOf(host)], [owner, wholeMs(gapMs), sent ? 'sent' : 'withdrawn']),
+    pause: (host, ms) => run(PAUSE, [keyOf(host)], [wholeMs(ms)]),
+    remember: (host, name, text, ttlMs) => run(SET, [noteKeyOf(host, name)], [text, wholeMs(ttlMs)]),
     async recall(host, names) {
       const keys = [keyOf(host), ...names.map((name) => noteKeyOf(host, name))];
       const [waitMs, retryAfterMs, ...notes] = (await run(RECALL, keys, [])) as unknown[];

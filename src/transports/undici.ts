@@ -81,7 +81,7 @@ class IncomingBody extends Readable {
 
   fail(error: Error): void {
     this.controller = null;
-    // The caller first gets what came before the error, as it would without the gate.
+    // Destroying a stream drops its buffer. Three turns of the event loop let the steps pass that on to the caller first.
     void afterReadySockets()
       .then(afterReadySockets)
       .then(afterReadySockets)

@@ -64,6 +64,13 @@ test("another gate's stand-in is refused, and the response shows the URL that wa
   expect((await gate.fetch(next)).url).toBe(next);
 });
 
+test('the record of a request, or of a refusal, shows the stand-in', async () => {
+  const [site, { gate, records }] = [await startPagedSite(), recordingGate({ maxRequests: 2 })];
+  await refusalOf(crawl(byGate(gate), site));
+  const shown = { url: expect.stringContaining('after=email-withheld-') };
+  expect(records.slice(2)).toMatchObject(['page', 'refusal'].map((kind) => ({ kind, ...shown, decision: shown })));
+});
+
 test("an exempt origin, which may be the collector's own store, gets the stand-in and not the address", async () => {
   const [site, store] = [await startPagedSite(), await startSite()];
   const gate = openGate({ exempt: [{ origin: store.origin, reason: 'ours' }] });

@@ -131,7 +131,7 @@ function bytesOf(data: unknown): Data {
 }
 
 /** The headers as they apply to the bytes in hand. */
-function describing({ raw, text }: Data, headers: HeaderMap): HeaderMap {
+function headersOfData({ raw, text }: Data, headers: HeaderMap): HeaderMap {
   const known = raw ? headers : asDecoded(headers);
   const type = firstHeader(headers, 'content-type')?.split(';')[0] ?? 'text/plain';
   return text ? { ...known, 'content-type': `${type}; charset=utf-8` } : known;
@@ -149,7 +149,7 @@ export function readData(original: AxiosResponse): AdapterData {
   // The adapter may have joined repeated lines. They are split, or "otherbot: none, noai" would be all for that bot.
   const headerLines = { ...headers, 'x-robots-tag': headers['x-robots-tag']?.toString().split(',') };
   return {
-    response: { status, headers: describing(data, headers), headerLines, body: data.bytes },
+    response: { status, headers: headersOfData(data, headers), headerLines, body: data.bytes },
     restore: async ({ body, headers: kept }) => {
       if (body === null) return;
       if (body !== data.bytes || !(body instanceof Uint8Array)) original.data = await data.restore(toStream(body));

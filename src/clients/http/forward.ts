@@ -165,7 +165,7 @@ function hasRequestBody(incoming: IncomingMessage): boolean {
 }
 
 /** Asks for the body only when the request's turn has come, so that a refused upload is never sent. */
-function uploading(transport: Transport, incoming: IncomingMessage, outgoing: ServerResponse): Transport {
+function withContinue(transport: Transport, incoming: IncomingMessage, outgoing: ServerResponse): Transport {
   return (request, signal, onSent) => {
     if (incoming.headers.expect?.toLowerCase() === '100-continue') outgoing.writeContinue();
     return transport(request, signal, onSent);
@@ -256,7 +256,7 @@ export async function forward(
   const body = hasRequestBody(incoming) ? uploadOf(incoming) : undefined;
   if (body) {
     request.body = body;
-    client.transport = uploading(client.transport, incoming, outgoing);
+    client.transport = withContinue(client.transport, incoming, outgoing);
   }
 
   try {

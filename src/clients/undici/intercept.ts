@@ -264,7 +264,7 @@ export function withGate(wrapped: Dispatcher, interception: Interception, networ
       if (key === 'isMockActive') return network.isMockActive;
       const value = Reflect.get(wrapped, key);
       if (typeof value !== 'function' || key === 'constructor' || REQUESTING.has(key)) return value;
-      if (key === 'compose') return (...parts: unknown[]) => marked(value.apply(gated, parts), interception);
+      if (key === 'compose') return (...parts: unknown[]) => withGateMark(value.apply(gated, parts), interception);
       // The rest may use private fields, which a proxy lacks. `on` and its kin must not give the ungated one away.
       return (...parameters: unknown[]) => {
         const result = value.apply(wrapped, parameters);
@@ -276,6 +276,6 @@ export function withGate(wrapped: Dispatcher, interception: Interception, networ
 }
 
 /** undici 6 composes a new object, which would not show that it has a gate in it. */
-function marked(composed: object, inside: GateInside): object {
+function withGateMark(composed: object, inside: GateInside): object {
   return gateOwnerOf(composed) ? composed : Object.assign(composed, { [GATED]: inside });
 }

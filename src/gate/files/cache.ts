@@ -33,7 +33,7 @@ export interface FileAnswer {
 /** The two clocks as last read. */
 const clocks = { wall: 0, monotonic: 0 };
 
-/** A file's lifetime ends by whichever clock gets there first, so that neither a clock set back nor a machine's sleep prolongs it. */
+/** It ends by the wall clock or the monotonic one, so that neither setting the clock back nor a sleep prolongs it. */
 class Lifetime {
   private readonly expiresAt: number;
   private readonly monotonicEnd: number;

@@ -85,7 +85,7 @@ class Challenged extends Error {
   }
 }
 
-function askingAgainIn<Answer extends FileAnswer>(ms: number, answer: Answer): Answer {
+function withRetryIn<Answer extends FileAnswer>(ms: number, answer: Answer): Answer {
   return { ...answer, retryAt: answer.fetchedAt + Math.min(Math.max(ms, FAILURE_TTL_MS), LONGEST_PAUSE_MS) };
 }
 
@@ -93,7 +93,7 @@ function askingAgainIn<Answer extends FileAnswer>(ms: number, answer: Answer): A
  * A 4xx usually means that the site has no such file. One that tells us to come back, or that rejects the credentials
  * we sent, says nothing about the file.
  */
-function unlessTurnedAway<Answer extends FileAnswer>(
+function asFailureIfTurnedAway<Answer extends FileAnswer>(
   answer: Answer,
   head: ResponseHead,
   { authorization }: DownloadContext,
@@ -101,7 +101,7 @@ function unlessTurnedAway<Answer extends FileAnswer>(
   const { status } = head;
   const overLimit = isOverLimit(head);
   if (!overLimit && !saysLater(head) && !(authorization && (status === 401 || status === 403))) return answer;
-  return askingAgainIn(retryAfterMs(head) || spentForMs(head), { ...answer, problem: `status ${status}`, overLimit });
+  return withRetryIn(retryAfterMs(head) || spentForMs(head), { ...answer, problem: `status ${status}`, overLimit });
 }
 
 /** The codes by which Node, undici and Bun report a connection that ended in the middle of a body. */
@@ -123,10 +123,10 @@ function robotsFailure(error: unknown, head: ResponseHead | null): RobotsAnswer 
     const retryAt = error.retryAt.getTime();
     // Where nothing was asked, the page is refused for the same reason as its robots.txt.
     if (!head) return { ...answer, refusalReason: error.reason, retryAt, overLimit: error instanceof LimitSpent };
-    return { ...askingAgainIn(retryAt - answer.fetchedAt, answer), refusalReason: 'robots-unreachable' };
+    return { ...withRetryIn(retryAt - answer.fetchedAt, answer), refusalReason: 'robots-unreachable' };
   }
   if (error instanceof Challenged && error.closedMs > 0) {
-    return { ...askingAgainIn(error.closedMs, answer), refusalReason: 'robots-unreachable' };
+    return { ...withRetryIn(error.closedMs, answer), refusalReason: 'robots-unreachable' };
   }
   if (isUnavailable(error)) return { ...answer, local: true, refusalReason: error.reason };
   // This gate's own lists or address guard refused it. A `refusalReason` keeps the answer out of a shared cache.
@@ -171,7 +171,7 @@ export class RobotsDownload {
     };
     const answer = await download(gate, new URL(ROBOTS_PATH, this.origin), options, async (response) => {
       this.throwIfChallenged();
-      return unlessTurnedAway(await readAnswer(response), response, this.context);
+      return asFailureIfTurnedAway(await readAnswer(response), response, this.context);
     }).catch((error) => {
       // A request that was refused before its write was never made.
       if (error instanceof NoPermit && !this.latest?.head) this.latest = null;
@@ -228,13 +228,13 @@ export class RobotsDownload {
   }
 }
 
-// A side file has more outcomes, and each holds for a time of its own.
+// A side file is optional, so each way of not getting one is an outcome, with its own time in the cache.
 
 const SNIFFED_CHARACTERS = 1024;
 const HTML_START = /^\s*(?:<(?:\?xml|!--)[^>]*>\s*)*<(?:!doctype html|html|head|body|meta|title|script)[\s>]/i;
 
 /** The gate did not ask for the file, since it would have had to wait. These refusals are not cached. */
-const PASSING_REFUSALS: readonly Reason[] = ['delay-too-long', 'pacer-unavailable'];
+const TEMPORARY_REFUSALS: readonly Reason[] = ['delay-too-long', 'pacer-unavailable'];
 
 function isTimeout(error: unknown): error is Error {
   const { name, code } = (error ?? {}) as NodeJS.ErrnoException;
@@ -280,12 +280,13 @@ function sideFileFailure(error: unknown, status: number | null, page: URL, overL
     return { answer: without('too-many-redirects'), ttlMs: Infinity };
   if (findCause(error, isTimeout)) {
     const answer = { ...without('failed'), cause: error as Error, refusalReason: 'robots-unreachable' } as const;
-    return { answer: askingAgainIn(0, answer), ttlMs: FAILURE_TTL_MS };
+    return { answer: withRetryIn(0, answer), ttlMs: FAILURE_TTL_MS };
   }
   if (!(error instanceof NotFetched)) return { answer: without('failed'), ttlMs: FAILURE_TTL_MS };
   const { reason, retryAt } = error;
   const answer = without('not-fetched');
-  if (!PASSING_REFUSALS.includes(reason)) return { answer, ttlMs: reason === 'disallowed' ? Infinity : FAILURE_TTL_MS };
+  if (!TEMPORARY_REFUSALS.includes(reason))
+    return { answer, ttlMs: reason === 'disallowed' ? Infinity : FAILURE_TTL_MS };
   return { answer: { ...answer, refusalReason: reason, retryAt: retryAt?.getTime(), overLimit }, ttlMs: 0 };
 }
 
@@ -315,7 +316,7 @@ export async function downloadSideFile(
     },
   };
   const read = async (response: GateResponse): Promise<SideFileDownload> => {
-    const answer = unlessTurnedAway(await readFile(kind, response), response, context);
+    const answer = asFailureIfTurnedAway(await readFile(kind, response), response, context);
     if (answer.retryAt) {
       return { answer: { ...answer, refusalReason: 'robots-unreachable' }, ttlMs: answer.retryAt - Date.now() };
     }

@@ -86,7 +86,7 @@ export class ParsedSideFile extends ParsedFile<SideFileAnswer> {
     this.size = 1024 + 3 * (bytes?.length ?? 0) + 2 * ((detail?.length ?? 0) + stoppedAt.length);
   }
 
-  /** A download that stopped at some other page can be finished for this one, so its answer does not hold here. */
+  /** False if the download stopped short of a redirect to another page. For this page it can go on, so it is made again. */
   holdsFor(page: URL): boolean {
     const { stoppedAt } = this.answer;
     return stoppedAt === undefined || stoppedAt === pageKey(page);

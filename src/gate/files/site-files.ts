@@ -175,13 +175,13 @@ export class SiteFiles implements SiteFileSource {
   ): Read {
     const controller = new AbortController();
     const stopListening = forwardAbort(this.gate.closing, controller);
-    const noting: Transport = (...parameters) => {
+    const notingStart: Transport = (...parameters) => {
       read.begun = true;
       return transport(...parameters);
     };
     const run = async (): Promise<ParsedFile> => {
       try {
-        const file = await load({ transport: noting, server, signal: controller.signal });
+        const file = await load({ transport: notingStart, server, signal: controller.signal });
         controller.signal.throwIfAborted();
         this.cache.set(key, file);
         return file;

@@ -11,9 +11,6 @@ import type { ParsedRobots } from '../files/robots.js';
 
 // Nothing passes this step unless it is authorized and has its permit.
 
-/** A robots.txt that was read again for a waiting request holds for this long past one gap, whatever its lifetime. */
-const GRACE_MS = 1000;
-
 /** A pause or a challenge came while the request waited for its connection, and it was stopped before its write. */
 export class PermitRevoked extends Error {}
 
@@ -115,7 +112,13 @@ async function awaitPermit(exchange: Exchange, authorization: Authorization, com
   }
 }
 
-/** A robots.txt that was just read again holds for one more wait, or a queue might outlast every reading. */
+/** A request that has been authorized anew may wait this long past one gap on a robots.txt that has expired. */
+const GRACE_MS = 1000;
+
+/**
+ * Whether robots.txt expired while the request waited. From its second authorization on, a request has `graceMs`, or
+ * one whose file expires sooner than its gap would never be sent.
+ */
 function isOutdated({ robots }: Authorization, { waited }: Permit, graceMs: number | null): boolean {
   if (!waited || !robots?.expired) return false;
   return graceMs === null || (waited.ms > graceMs && waited.cause !== 'max-rate');
@@ -143,14 +146,14 @@ async function sendWithinBudget(permit: Permit, exchange: Exchange, next: Next):
 export const admit: Step = async (exchange, next) => {
   const { client, gate, trace } = exchange;
   const send = gate.budget.left < Infinity && client.kind !== 'side-file' ? sendWithinBudget : sendUnder;
-  for (let again = false; ; again = true) {
+  for (let isRetry = false; ; isRetry = true) {
     const authorization = accept(exchange, await authorizeRequest(exchange));
     const gapMs = gapOf(exchange, authorization.robots);
     try {
-      const coming = acquire(exchange, gapMs, again);
+      const coming = acquire(exchange, gapMs, isRetry);
       const permit = coming instanceof Promise ? await awaitPermit(exchange, authorization, coming) : coming;
       trace.waited = addDelays(trace.waited, permit.waited);
-      if (isOutdated(authorization, permit, again ? gapMs + GRACE_MS : null)) {
+      if (isOutdated(authorization, permit, isRetry ? gapMs + GRACE_MS : null)) {
         permit.release();
         continue;
       }

@@ -23,7 +23,7 @@ function resumes({ headers }: GateRequest): boolean {
 const isDocument = ({ url }: GateRequest, { headers }: GateResponse): boolean =>
   isLabelledDocument(typeOf(headers).essence, url.pathname);
 
-/** Which part of its file a response holds, if it must fit other parts. All of a file, by `bytes=0-`, need not. */
+/** Where a 206 cuts its file. Undefined for the whole file asked for by `bytes=0-`, whose length may change. */
 function rangeOf({ headers: asked }: GateRequest, { status, headers }: GateResponse): ByteRange | undefined {
   if (status !== 206) return undefined;
   const [, first = 0, last, size] = /(\d+)-(\d+)\/(\d+)?/.exec(firstHeader(headers, 'content-range') ?? '') ?? [];
@@ -32,8 +32,8 @@ function rangeOf({ headers: asked }: GateRequest, { status, headers }: GateRespo
   return isAll ? undefined : range;
 }
 
-/** Throws for a part of a body that could not be used as the caller means to. True for the rest of a download. */
-function checkPart(request: GateRequest, response: GateResponse): boolean {
+/** True if the response resumes a download. It throws for a range that redaction would make useless. */
+function checkRange(request: GateRequest, response: GateResponse): boolean {
   const { status, headers, decoded } = response;
   if (status !== 206 && status !== 416) return false;
   if (resumes(request)) {
@@ -65,8 +65,9 @@ interface Redacted {
 
 /** A download belongs to the origin that was asked for it, as well as to the one that it was redirected to. */
 function noteWithheld({ request, gate }: Exchange): void {
-  for (const hop of [request.url.href, ...(request.redirects ?? [])])
-    gate.settings.issued.noteWithheldFrom(new URL(hop).origin);
+  const { issued } = gate.settings;
+  issued.noteWithheldFrom(request.url.origin);
+  for (const hop of request.redirects ?? []) issued.noteWithheldFrom(new URL(hop).origin);
 }
 
 /** The redactor as a filter. While it works, the clock of `timeoutMs` runs, and an abort stops it. */
@@ -154,7 +155,7 @@ export const redact: Step = async (exchange, next) => {
     if (body !== null) trace.redactor = 'verbatim';
     return response;
   }
-  const isRest = checkPart(request, response);
+  const isResumed = checkRange(request, response);
   // A copy from an archive was redacted when it was kept.
   if (response.redaction?.withheld) noteWithheld(exchange);
   if (response.redaction) return response;
@@ -171,10 +172,10 @@ export const redact: Step = async (exchange, next) => {
   trace.redactor = redactor;
   response.redaction = redactor;
   // A download's head waits for its first bytes, which tell whether it keeps its length. Streamed text must not wait.
-  const waits = !(body instanceof Uint8Array) && (isRest || (!!length && typeOf(headers).kind !== 'text'));
+  const waits = !(body instanceof Uint8Array) && (isResumed || (!!length && typeOf(headers).kind !== 'text'));
   const redacted = await redactBody(body, isHtml ? keepingStart(filter, html) : filter, waits);
   signal.throwIfAborted();
-  if (isRest && !redactor.isBinary) throw streamOf(body)?.errored ?? cannotResume(request);
+  if (isResumed && !redactor.isBinary) throw streamOf(body)?.errored ?? cannotResume(request);
   response.body = redacted.body;
   response.headers = headersFor(headers, redacted, redactor);
   return response;

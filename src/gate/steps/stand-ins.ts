@@ -1,13 +1,13 @@
 import { Readable } from 'node:stream';
 import { hold, toStream } from '../../http/body.js';
 import { codingsOf, decodeBody } from '../../http/encoding.js';
-import { headerNamed } from '../../http/message.js';
-import { tapBody } from '../../http/request-body.js';
+import { type GateRequest, headerNamed } from '../../http/message.js';
+import { type Chunk, tapBody } from '../../http/request-body.js';
 import { EMPTY } from '../../support/bytes.js';
 import { wireUrl } from '../../support/url.js';
+import { withoutRobots } from '../authorize.js';
 import { NotFetched } from '../errors.js';
 import type { Exchange, Step } from '../exchange.js';
-import type { Decision } from '../types.js';
 
 // The steps for stand-ins that a program sends back: in a URL they are undone, and in a body they are refused.
 
@@ -30,7 +30,7 @@ const MOST_HELD_UPLOAD_BYTES = 256 * 1024;
 const LONGEST_UPLOAD_HOLD_MS = 100;
 
 /** Gives a function that is shown each chunk in turn, and says whether one of `texts` ends in it. */
-function searchFor(texts: readonly string[]): (chunk: string | Uint8Array) => boolean {
+function searchFor(texts: readonly string[]): (chunk: Chunk) => boolean {
   const overlap = Math.max(...texts.map((text) => Buffer.byteLength(text)));
   let tail = EMPTY;
   return (chunk) => {
@@ -45,18 +45,25 @@ function refuseUpload({ request, gate, trace }: Exchange): NotFetched {
     `its body holds "${gate.settings.issued.placeholder}", which the site would take for the address that the ` +
     'gate withheld from it. Send only the fields that you have changed, or read the original from a place that ' +
     'verbatim names. For a site of your own, name its origin in exempt';
-  const decision: Decision = {
-    url: wireUrl(request.askedAs ?? request.url),
-    allowed: false,
-    reason: 'withheld-address',
-    detail,
-    group: null,
-    rule: null,
-    robots: null,
-  };
+  const refusal = withoutRobots(request.askedAs ?? request.url, { allowed: false, reason: 'withheld-address', detail });
   // An upload that has begun is recorded as a request that failed, and not as a refusal.
-  if (!trace.sent) trace.authorization = { decision, robots: null, statements: [] };
-  return new NotFetched(decision, { redirects: request.redirects });
+  if (!trace.sent) trace.authorization = refusal;
+  return new NotFetched(refusal.decision, { redirects: request.redirects });
+}
+
+/** Shows `check` each chunk of the request's body before it is sent, and gives the body to send. */
+async function inspectBody({ body, headers }: GateRequest, check: (chunk: Chunk) => void): Promise<unknown> {
+  const isByteStream = body instanceof Readable && !body.readableObjectMode;
+  const held = isByteStream && (await hold(body, (bytes) => bytes >= MOST_HELD_UPLOAD_BYTES, LONGEST_UPLOAD_HOLD_MS));
+  const content = held || body;
+  const codings = codingsOf({ 'content-encoding': headerNamed(headers, 'content-encoding') });
+  if (codings?.length && content instanceof Uint8Array) {
+    const decoded = toStream(decodeBody(content, codings, () => {}));
+    // A body that cannot be decoded is left for the site to turn down.
+    await decoded.forEach(check).catch(() => {});
+  }
+  const tapped = await tapBody(content, check);
+  return held ? toStream(held) : tapped;
 }
 
 /**
@@ -68,25 +75,10 @@ export const refuseStandInUploads: Step = (exchange, next) => {
   const { issued } = gate.settings;
   if (!request.body || exempt || !issued.hasWithheldFrom(request.url.origin)) return next();
   const holdsStandIn = searchFor(issued.writings);
-  const check = (chunk: string | Uint8Array): void => {
+  const check = (chunk: Chunk): void => {
     if (!signal.aborted && holdsStandIn(chunk)) client.controller.abort(refuseUpload(exchange));
   };
-  const codings = codingsOf({ 'content-encoding': headerNamed(request.headers, 'content-encoding') });
-  const checkedBody = async (given: unknown): Promise<unknown> => {
-    const isByteStream = given instanceof Readable && !given.readableObjectMode;
-    const held =
-      isByteStream && (await hold(given, (bytes) => bytes >= MOST_HELD_UPLOAD_BYTES, LONGEST_UPLOAD_HOLD_MS));
-    const body = held || given;
-    if (codings?.length && body instanceof Uint8Array) {
-      // A body that cannot be decoded is left for the site to turn down.
-      await toStream(decodeBody(body, codings, () => {}))
-        .forEach(check)
-        .catch(() => {});
-    }
-    const tapped = await tapBody(body, check);
-    return held ? toStream(held) : tapped;
-  };
-  return checkedBody(request.body).then((body) => {
+  return inspectBody(request, check).then((body) => {
     signal.throwIfAborted();
     return next({ ...request, body });
   });

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { auditArchive } from '../../../src/archive-entry.js';
 import { startApi } from '../../support/api.js';
+import { startSite } from '../../support/site.js';
 import { archivingGate, auditOf } from '../support.js';
 import { linesAndKinds, scripted } from './support.js';
 
@@ -32,4 +33,21 @@ test("one account's spent limit binds no other, but does bind its own next run",
   await next.get(api.url('/'), as('a'));
   await next.gate.close();
   expect(linesAndKinds(await auditOf(dir))).toEqual(['8 too-soon']);
+});
+
+test('a Retry-After for the anonymous limit binds anonymous requests alone', async () => {
+  const fields = { 'x-ratelimit-remaining': 0, 'retry-after': 3600 };
+  const site = await startSite({
+    '*': ({ headers }, response) => response.writeHead(...(headers.authorization ? [200] : [429, fields])).end(),
+  });
+  const { gate, get, dir } = await archivingGate();
+  await get(site.url('/')).then(() => sleep(120));
+  await get(site.url('/'), { headers: { authorization: 'a' } });
+  await gate.close();
+  expect((await auditOf(dir)).findings).toEqual([]);
+
+  const next = await archivingGate({ robotsOverrides: { [site.origin]: '' } }, dir);
+  await next.get(site.url('/'));
+  await next.gate.close();
+  expect(linesAndKinds(await auditOf(dir))).toEqual(['6 too-soon']);
 });
