@@ -57,7 +57,9 @@ async function plan(view: View, isChosen: (row: ArchiveRow) => boolean): Promise
   }
   const isUnneeded = (name: string): boolean => !needed.has(name) && existsSync(join(view.dir, name));
   const unneeded = [...new Set([...chosen, ...earlier, ...filesThatMayLackRows(view.dir)])].filter(isUnneeded);
-  return { logRows, rows, unneeded, sharedFiles: [...chosen].filter((name) => needed.has(name)).length };
+  // Unrelated pages often have the same headers, so only a body that stays is worth telling of.
+  const sharedFiles = [...chosen].filter((name) => name.startsWith('bodies/') && needed.has(name)).length;
+  return { logRows, rows, unneeded, sharedFiles };
 }
 
 function move(dir: string, from: string, to: string): void {

@@ -53,7 +53,7 @@ export interface EraseResult {
   rows: Pick<ArchiveRow, 'line' | 'time' | 'url'>[];
   /** How many files were removed. */
   files: number;
-  /** How many files stay, since a row outside the erasure has the same content. */
+  /** How many bodies stay, since a row outside the erasure has the same one. */
   sharedFiles: number;
   /** The entries of `match` that are now on the opt-out list, without their addresses. */
   optedOut: string[];

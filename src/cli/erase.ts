@@ -31,8 +31,7 @@ async function entriesOf({ match = [], matchFile = [] }: EraseFlags): Promise<st
 
 function printResult({ dryRun, rows, files, sharedFiles, optedOut, nearMisses }: EraseResult): void {
   for (const { time, url } of rows) printLine(`${time} ${url}`);
-  if (sharedFiles > 0)
-    printLine(`note: other pages have the same content, so ${counted(sharedFiles, 'file')} must stay`);
+  if (sharedFiles > 0) printLine(`note: other pages have the same body, so ${counted(sharedFiles, 'file')} must stay`);
   for (const nearMiss of nearMisses) printLine(`note: ${describeNearMiss(nearMiss)}`);
   if (optedOut.length > 0) {
     const places = optedOut.length === 1 ? optedOut[0] : counted(optedOut.length, 'place');

@@ -38,6 +38,14 @@ test('it removes bodies and headers, rewrites no row, and leaves the proof whole
   expect(await archive.erase({ match })).toMatchObject({ rows: [], files: 0 });
 });
 
+test('it tells of a body that stays for another page, and not of headers that do', async () => {
+  const bare = (text) => (_request, response) => Object.assign(response, { sendDate: false }).end(text);
+  const site = await startSite({ '/a': bare('one'), '/b': bare('two'), '/c': bare('two') });
+  const archive = await collect(makeFolder(), ['/a', '/b', '/c'].map(site.url));
+  expect(await archive.erase({ match: site.url('/a') })).toMatchObject({ files: 1, sharedFiles: 0 });
+  expect(await archive.erase({ match: site.url('/b') })).toMatchObject({ files: 0, sharedFiles: 1 });
+});
+
 test('a shared file stays for the other row alone, in every replay, and goes with that row', async () => {
   const { site, dir, archive, match } = await study();
   const gates = [await replayingGate(dir), openGate({ replay: archive.asOf('week-1') })];
