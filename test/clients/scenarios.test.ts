@@ -154,7 +154,7 @@ const SCENARIOS = {
     const streams = Object.entries({
       'application/grpc-web+proto': '\0\0\0\0\x03\n\x01\0',
       'audio/mpeg': 'ID3\x04\0\0\0\0\0\0',
-      'application/octet-stream': '\x01\0\x02\0',
+      'application/octet-stream': '\x05\0\0\0\x01\0',
       'text/plain; charset=utf-8': '今天满潮。',
     });
     const read = async ([type, start], headers) => {
