@@ -40,8 +40,10 @@ const shared: Options = {
   clean: true,
   silent: true,
   removeNodeProtocol: false,
-  // Installed, tldts takes 3.8 MB for a list of 0.2 MB. As a devDependency it is bundled, so its licence must go along.
-  onSuccess: () => copyFile('node_modules/tldts/LICENSE', 'dist/tldts.LICENSE'),
+  // We use a small part of these, so they are bundled as devDependencies, and their licences must go along.
+  onSuccess: async () => {
+    for (const name of ['tldts', 'pako']) await copyFile(`node_modules/${name}/LICENSE`, `dist/${name}.LICENSE`);
+  },
   // `NO_DTS=1 npm run build` is for a quick rebuild.
   dts: !process.env.NO_DTS && { entry: declarations() },
 };

@@ -41,8 +41,8 @@ export interface Job {
   issued?: Issuer | undefined;
   /** Set if text must keep its length, and so gets masks too. An `inner` mask leaves the ends of an address. */
   mask?: 'inner' | 'whole' | undefined;
-  /** The stand-ins of the addresses that name a file or a sheet, which what refers to those must get too. */
-  named?: ReadonlyMap<string, string> | undefined;
+  /** Gives the stand-in of an address that names a file or a sheet, which what refers to those must get too. */
+  named?: ((address: string, mayBeLink: boolean) => string | undefined) | undefined;
   /** Hears the line number of each address, and what became of it. */
   onLine?: ((line: number, outcome: Outcome) => void) | undefined;
   /** Redacts what the text holds in base64. */
@@ -268,7 +268,14 @@ export class Scanner {
     this.lastEditEnd = found.end;
     this.withheld++;
     if (isBinary || job.mask) this.mask(found, isBinary || job.mask === 'inner');
-    else this.replace(found, job.named?.get(address) ?? this.distinct(found, standIn, identifier !== null, inSight));
+    else {
+      const named = job.named?.(address, this.mayBeLink(found));
+      this.replace(found, named ?? this.distinct(found, standIn, identifier !== null, inSight));
+    }
+  }
+
+  private mayBeLink({ start, end }: Found): boolean {
+    return /[/\\"'(=]/.test(this.text.charAt(start - 1)) || /^(?:[/\\]|\.\w)/.test(this.text.slice(end, end + 2));
   }
 
   private pass({ address, end, isSpaced }: Found): void {

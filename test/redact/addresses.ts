@@ -234,7 +234,7 @@ export const INNOCENTS: Record<string, string[]> = {
   ],
   handles: [
     '(@ann.lee@example.social) @_ann@example.social &#64;ann&#64;example.social',
-    '感谢@ann.lee 关注@ann@example.social !news@example.social',
+    '感谢@ann.lee 关注@ann@example.social',
   ],
   code: [
     'y = a@b.T + x@self.weight + q@k.transpose(1, 2); this@Outer.name; A@B.data',

@@ -1,11 +1,11 @@
 import { setImmediate as tick } from 'node:timers/promises';
-import { constants, deflateRawSync, gzipSync } from 'node:zlib';
+import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { redactDocument } from '../../src/redact/index.js';
 import { MemoryAccount } from '../../src/redact/memory.js';
 import { prepareRedaction } from '../../src/redact/redactor.js';
 import { Runner } from '../../src/redact/work.js';
-import { expectRefusal, pdfWith, unzip, zipOf } from './files.js';
+import { expectRefusal, unzip, zipOf } from './files.js';
 import { latin1, WITHHELD } from './support.js';
 
 const MIB = 1024 * 1024;
@@ -29,12 +29,6 @@ test('an entry too large to keep is unpacked again for an address at its end', a
   const rows = '1,none\n'.repeat(1.5 * MIB);
   const { 'a.csv': text } = unzip(await redactDocument(zipOf({ 'a.csv': `${rows}2,ann@example.org\n` })));
   expect(text === `${rows}2,${WITHHELD}\n`).toBe(true);
-});
-
-test("a PDF's stream that inflates past the limit is refused as too large", () => {
-  const block = deflateRawSync(Buffer.alloc(MIB), { finishFlush: constants.Z_FULL_FLUSH });
-  const stream = Buffer.concat([latin1('x\x9c'), ...Array(1200).fill(block)]);
-  return expectRefusal(pdfWith(stream, '/Filter/FlateDecode'), 'larger than 256 MiB');
 });
 
 /** Each reading of the clock is this much later than the last. */

@@ -172,7 +172,10 @@ function lacksDomain(text: string, mark: number, inSight: Span): boolean {
   PLAIN_HOST.lastIndex = mark;
   const host = PLAIN_HOST.exec(text)?.[1];
   return (
-    host !== undefined && PLAIN_HOST.lastIndex <= inSight.end && !/-2e|^-+$|\.$/i.test(host) && readDomain(host, 0) === null
+    host !== undefined &&
+    PLAIN_HOST.lastIndex <= inSight.end &&
+    !/-2e|^-+$|\.$/i.test(host) &&
+    readDomain(host, 0) === null
   );
 }
 

@@ -5,7 +5,7 @@ import { ahead, behind, LETTER_OR_DIGIT } from './patterns.js';
 
 const afterMailto = behind('mailto:/{0,2}', 'i');
 
-const afterAtSign = behind('@[_.]{0,2}|(?<=^|\\s)!');
+const afterAtSign = behind('@[_.]{0,2}');
 const afterWord = behind(`${LETTER_OR_DIGIT}[._+\\-]{0,8}`, 'v');
 
 const USER = `[^\\s/?#"'<>,;|:&=]{0,128}`;

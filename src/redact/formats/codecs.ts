@@ -66,7 +66,12 @@ const CODECS = {
 export type CodecName = keyof typeof CODECS | 'zstd';
 
 export function loadZstd(): Work<Zstd> {
-  return waitFor(async () => (await import('@hpcc-js/wasm-zstd')).Zstd.load());
+  return waitFor(async () => {
+    const zstd = await (await import('@hpcc-js/wasm-zstd')).Zstd.load();
+    // The library copies its output byte by byte, which takes longer than the unpacking.
+    const { heapView } = zstd as unknown as { heapView(heap: unknown): Uint8Array };
+    return Object.assign(zstd, { heapToUint8Array: (heap: unknown) => heapView.call(zstd, heap).slice() });
+  });
 }
 
 /** Takes data that is known not to be empty. The library's only sign of an error is that it gives no bytes. */

@@ -37,17 +37,27 @@ function tablesOf(font: Buffer): Table[] | null {
 }
 
 /** The table keeps its strings with nothing between them, so each must be masked alone. */
-function* namesIn(table: Buffer): Iterable<Buffer> {
+export function* namesIn(table: Buffer): Iterable<Buffer> {
   for (let at = 6; at + 12 <= table.length && at < 6 + 12 * table.readUInt16BE(2); at += 12) {
     const start = table.readUInt16BE(4) + table.readUInt16BE(at + 10);
     yield table.subarray(start, start + table.readUInt16BE(at + 8));
   }
 }
 
-function checksumOf(bytes: Buffer): number {
+export function checksumOf(bytes: Buffer): number {
   let sum = 0;
   for (let at = 0; at < bytes.length; at++) sum = (sum + ((bytes[at] as number) << (24 - 8 * (at % 4)))) | 0;
   return sum >>> 0;
+}
+
+export function* maskInPlace(parts: Buffer[], context: Context): Work<number> {
+  let withheld = 0;
+  for (const part of parts) {
+    const masked = yield* maskBinary(part, context);
+    if (masked.withheld > 0) masked.bytes.copy(part);
+    withheld += masked.withheld;
+  }
+  return withheld;
 }
 
 function* redactFont(file: Buffer, context: Context): Work<Redacted> {
@@ -56,12 +66,7 @@ function* redactFont(file: Buffer, context: Context): Work<Redacted> {
   const font = Buffer.from(file);
   const contentOf = ({ start, end }: Table, bytes: Buffer = font): Buffer => bytes.subarray(start, end);
   const names = tables.filter(({ tag }) => tag === 'name').flatMap((table) => [...namesIn(contentOf(table))]);
-  let withheld = 0;
-  for (const part of [...names, font]) {
-    const masked = yield* maskBinary(part, context);
-    if (masked.withheld > 0) masked.bytes.copy(part);
-    withheld += masked.withheld;
-  }
+  const withheld = yield* maskInPlace([...names, font], context);
   if (withheld === 0) return { bytes: file, withheld };
   for (const table of tables) {
     const content = contentOf(table);

@@ -1,8 +1,9 @@
 import { extname } from 'node:path';
+import { copyOf } from '../../support/text.js';
 import { hasKnownEnding, isMailDomain } from '../find/address.js';
 import { findMarks } from '../find/marks.js';
 import { applyEdits, type Edit, inBytes } from '../text/edits.js';
-import type { Work } from '../work.js';
+import { CannotRedact, type Work } from '../work.js';
 import type { Context } from './body.js';
 import { findIn } from './flat.js';
 
@@ -13,6 +14,8 @@ import { findIn } from './flat.js';
 const EXTENSION = /\.\w{1,8}$/;
 /** Endings of file names that are top-level domains too. */
 const ALSO_A_DOMAIN = /^\.(?:zip|md|py|sh|rs|mov)$/i;
+
+const MOST_EARLY_LINKS = 10_000;
 
 /** All names are given as Latin-1, one character for each byte. */
 export class Names {
@@ -25,10 +28,20 @@ export class Names {
   private readonly numbers = new Map<string, number>();
   /** The original of each name that has been changed. */
   private readonly originals = new Map<string, string>();
+  /** The addresses in links that came before any name with them, as they can in a tar file. Null if there are too many. */
+  private earlyLinks: Set<string> | null = new Set();
 
   constructor(context: Context) {
     this.unnumbered = { ...context, named: undefined, mask: undefined };
-    this.context = { ...context, named: this.standIns };
+    this.context = { ...context, named: (address, mayBeLink) => this.standInOf(address, mayBeLink) };
+  }
+
+  private standInOf(address: string, mayBeLink: boolean): string | undefined {
+    const standIn = this.standIns.get(address);
+    const isEarly = standIn === undefined && (mayBeLink || ALSO_A_DOMAIN.test(extname(address)));
+    if (isEarly && this.earlyLinks && this.earlyLinks.add(copyOf(address)).size > MOST_EARLY_LINKS)
+      this.earlyLinks = null;
+    return standIn;
   }
 
   /** Chooses the stand-ins of the addresses in these names. The more it sees at once, the fewer surprises later. */
@@ -50,7 +63,14 @@ export class Names {
       for (const form of forms) this.numbers.set(form, number);
       const numbered = number > 1 ? `${standIn}-${number}` : standIn;
       // In text, nothing tells that the `.md` of `ann@example.org.md` is an extension.
-      for (const extension of ['', ...extensions]) this.standIns.set(address + extension, numbered + extension);
+      for (const extension of ['', ...extensions]) {
+        if (number > 1 && (this.earlyLinks?.has(address + extension) ?? true)) {
+          throw new CannotRedact(
+            'a link comes before the entry that is named after its address, and would lead to another',
+          );
+        }
+        this.standIns.set(address + extension, numbered + extension);
+      }
     }
   }
 

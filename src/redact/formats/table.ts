@@ -12,6 +12,7 @@ import { openOldOffice, openTnef } from './old-office.js';
 import { openRtf } from './rtf.js';
 import { isTarHeader, TAR_BLOCK } from './tar-header.js';
 import { openWarc } from './warc.js';
+import { openWebFont } from './web-font.js';
 
 // The table of formats, which says what happens to any body. The rule is that an edit is proven, or the body is
 // refused. A body that no row matches is text, in which stand-ins are spliced and no other byte changes, or else
@@ -74,6 +75,7 @@ const MASKED: readonly Format[] = [
   { name: 'a Windows Media file', signatures: ['0&\xb2u\x8ef\xcf\x11'], open: openMedia },
   { name: "a mail's signature", signatures: [`0\x80${SIGNED_DATA}`, `0\x82??${SIGNED_DATA}`], open: openMedia },
   { name: 'a font', signatures: ['\0\x01\0\0\0', 'OTTO\0', 'ttcf\0'], open: openFont },
+  { name: 'a web font', signatures: ['wOFF????\0', 'wOF2????\0'], open: openWebFont },
   { name: 'an old Office file', signatures: ['\xd0\xcf\x11\xe0\xa1\xb1'], open: openOldOffice },
 ];
 

@@ -94,6 +94,7 @@ UUENCODED = re.compile(r"(?ms)^begin \d{3} [^\n]+\n(.*?)^end\b")
 # Formatting may split an address, so a text is searched without it too.
 XML_FORMATTING = re.compile(r"</w:t></w:r><w:r\b.*?<w:t\b[^>]*>|</?(?:text:)?span\b[^>]*>")
 RTF_FORMATTING = re.compile(r"\\[a-z]+-?\d* ?|[{}\r\n]")
+RTF_PICTURE = re.compile(r"\\(?:jpeg|png)blip[^{}\s]*\s+((?:[\da-f]{2}\s*)+)\}")
 RTF_BREAK = re.compile(r"\\(par|line|cell|tab)\b")
 
 
@@ -101,6 +102,9 @@ def read_text(data, name):
     text = decode(data)
     for index, match in enumerate(DATA_URL.finditer(text)):
         yield from read(base64.b64decode(match[1] + "=="), f"{name} > data URL {index}")
+        text = text.replace(match[1], "")
+    for index, match in enumerate(RTF_PICTURE.finditer(text)):
+        yield from read(bytes.fromhex(match[1]), f"{name} > picture {index}")
         text = text.replace(match[1], "")
     for index, match in enumerate(UUENCODED.finditer(text)):
         yield from read(b"".join(map(binascii.a2b_uu, match[1].splitlines())), f"{name} > uuencoded {index}")

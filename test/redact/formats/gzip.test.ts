@@ -2,7 +2,6 @@ import { constants, gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { redactEmails } from '../../../src/redact/index.js';
 import { prepareRedaction } from '../../../src/redact/redactor.js';
-import { runNode } from '../../support/process.js';
 import { expected, latin1, seededBytes, split, streamed, unmarked, WITHHELD } from '../support.js';
 
 const noise = (bytes: number) => `${seededBytes(bytes, 1).toString('hex')}\n`;
@@ -66,12 +65,3 @@ test('an address across two large members is withheld', () => {
   const file = Buffer.concat([noise(20_000), `${noise(20_000)}ann@exa`, 'mple.org'].map((text) => gzipSync(text)));
   expect(gunzipSync(redactEmails(file)).toString()).toBe(noise(20_000).repeat(2) + WITHHELD);
 });
-
-test('a file that inflates a thousandfold is never all in memory', async () => {
-  const source = `
-    import { gzipSync } from 'node:zlib';
-    import { redactEmails } from 'gated-fetch/redact';
-    const file = Buffer.concat(Array(300).fill(gzipSync('word\\n'.repeat(200_000))));
-    console.log(redactEmails(file) === file, process.resourceUsage().maxRSS < 200_000);`;
-  expect((await runNode(['--input-type=module', '--eval', source])).stdout).toBe('true true\n');
-}, 60_000);

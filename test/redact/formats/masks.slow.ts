@@ -9,10 +9,11 @@ const ADDRESS = 'ann.lee@example.org';
 const MASK = 'a**************.org';
 
 /** `read` gives all that the reader finds in a file, as text. */
-async function expectOnlyMasked(file: Buffer, read: (file: Buffer) => string) {
+async function expectOnlyMasked(file: Buffer, read: (file: Buffer) => string, keepsLength = true) {
   const [before, output] = [read(file), await redactBothWays(file)];
   expect(before).toContain(ADDRESS);
-  expect([output.length, read(output)]).toEqual([file.length, before.replaceAll(ADDRESS, MASK)]);
+  expect(read(output)).toBe(before.replaceAll(ADDRESS, MASK));
+  if (keepsLength) expect(output.length).toBe(file.length);
 }
 
 const pathOf = (file: Buffer) => join(makeFolder({ file }), 'file');
@@ -72,19 +73,22 @@ d.save_as(out, enforce_file_format=True)`);
   );
 });
 
-test('fontTools finds the checksums of a masked font right, and its other names the same', () => {
-  const file = python(`from fontTools import subset, ttLib
+test.each(['None', "'woff'", "'woff2'"])(
+  'fontTools finds a masked font of flavor %s sound, and its other names the same',
+  (flavor) => {
+    const file = python(`from fontTools import subset, ttLib
 font = ttLib.TTFont('/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf')
 cutter = subset.Subsetter(); cutter.populate(text='ab'); cutter.subset(font)
 for id, text in [(8, 'Foundry'), (9, '${ADDRESS}'), (10, 'description')]:
   font['name'].setName(text, id, 3, 1, 0x409); font['name'].setName(text, id, 1, 0, 0)
-font.save(out)`);
-  const read = `from fontTools import ttLib
+font.flavor = ${flavor}; font.save(out)`);
+    const read = `from fontTools import ttLib
 font = ttLib.TTFont(given, checkChecksums=2)
 tables = [font.reader[tag].hex() for tag in font.reader.keys() if tag not in ('name', 'head')]
-result = json.dumps([[str(name) for name in font['name'].names], tables, ttLib.sfnt.calcChecksum(given.getvalue())])`;
-  return expectOnlyMasked(file, (font) => readWith(read, font));
-});
+result = json.dumps([[str(name) for name in font['name'].names], tables, font.flavor or ttLib.sfnt.calcChecksum(given.getvalue())])`;
+    return expectOnlyMasked(file, (font) => readWith(read, font), flavor === 'None');
+  },
+);
 
 /** A compound file whose streams' sectors lie in reverse order, so that no address is in one piece. */
 function compoundFile(streams: Record<string, Buffer>) {

@@ -367,11 +367,26 @@ describe('datasets', () => {
     await expectRefusal(Buffer.concat([clean, dirty]), `packed with ${name}`);
     await expectRefusal(clean.subarray(0, -5), 'damaged or cut short');
   });
+});
 
-  test('a zip file of more than 65,534 entries is redacted', async () => {
-    const files = Object.fromEntries(Array.from({ length: 65_540 }, (_, index) => [`f${index}`, '']));
-    const output = await redactDocument(zipOf({ ...files, last: ADDRESS }));
-    expect(output.readBigUInt64LE(output.lastIndexOf('PK\x06\x06') + 32)).toBe(65_541n);
-    expect(unzip(output.subarray(output.lastIndexOf('PK\x03\x04')))).toEqual({ last: WITHHELD });
+describe('a link in a tar file to an entry that is named after an address', () => {
+  const entries = { 'ann@example.org.html': 'Ann', 'bo@example.org.html': 'Bo' };
+  const index = '<a href="bo@example.org.html">Bo</a>';
+
+  test('follows the entry that came before it', async () => {
+    const output = await redactBothWays(tarOf({ ...entries, 'index.html': index }));
+    expect(output.toString()).toContain(`<a href="${WITHHELD}-2.html">`);
   });
+
+  test('is refused if it comes first, since it would lead to the other entry', () =>
+    expectRefusal(tarOf({ 'index.html': index, ...entries }), 'a link comes before'));
+
+  test('is not seen in a mere mention', async () => {
+    const output = await redactBothWays(tarOf({ AUTHORS: 'Bo <bo@example.org>', ...entries }));
+    expect(output.toString()).toContain(`${WITHHELD}-2.html`);
+  });
+});
+
+test("an address after a wiki's escape is withheld", () => {
+  expect(redactEmails(`Write to !${ADDRESS}`)).toBe(`Write to !${WITHHELD}`);
 });
