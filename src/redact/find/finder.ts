@@ -104,6 +104,7 @@ const MARKUP_REACH = 400;
 
 /** Reads the text as a browser shows it, without its inline markup, and reports the markup within the address. */
 function findThroughMarkup(around: Surroundings, index: number): Found | null {
+  if (!around.text.includes('<')) return null;
   if (!beforeMarkup(around.text, index) && !afterMarkup(around.text, index)) return null;
   const from = Math.max(0, index - MARKUP_REACH);
   const markup: Span[] = [];
