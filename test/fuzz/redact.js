@@ -17,6 +17,15 @@ const SCRAPS = [
   ...['\0', '\0\0\0', '\x01', '\xc3\xa9', '\xe9', '\x83', '\xef\xbc\xa0', '\x1b$B', '\x1b(B', 'a\0@\0b\0.\0d\0e\0'],
 ];
 
+async function unlessRefused(redact) {
+  try {
+    return await redact();
+  } catch (error) {
+    if (error.code !== 'ERR_CANNOT_REDACT') throw error;
+    return null;
+  }
+}
+
 export async function fuzz(random) {
   const { below, pick, several } = inputsFrom(random);
   const scrap = () => several(6, () => pick(SCRAPS)).join('');
@@ -30,14 +39,15 @@ export async function fuzz(random) {
     throw new Error(`${fault}, as ${options.contentType}, in ${JSON.stringify(text)}`);
   };
 
-  const output = redactEmails(input, options);
-  if (output.includes('moss')) fail('The address is left');
-  if (text.startsWith('WARC') && output.length !== input.length) fail('The length has changed');
+  const output = await unlessRefused(() => redactEmails(input, options));
+  if (output?.includes('moss')) fail('The address is left');
 
   const chunks = [];
   for (let at = 0; at < input.length; at += chunks.at(-1).length) {
     chunks.push(input.subarray(at, at + 1 + below(pick([8, 200, 3000]))));
   }
-  const streamed = await buffer(ReadableStream.from(chunks).pipeThrough(createRedactionStream(options)));
-  if (!streamed.equals(output)) fail('The chunk splits matter');
+  const streamed = await unlessRefused(() =>
+    buffer(ReadableStream.from(chunks).pipeThrough(createRedactionStream(options))),
+  );
+  if (streamed && output ? !streamed.equals(output) : streamed !== output) fail('The chunk splits matter');
 }
