@@ -200,12 +200,16 @@ class Converter {
     if (name === 'button') return pieces;
     if (name === 'br') pieces.push('\n');
     if (name === 'sup') pieces.push('^');
+    // Highlighters give each line a block of its own.
+    const breakAtBlock = (): void => {
+      if (BLOCKS.has(name) && pieces.at(-1)?.endsWith('\n') === false) pieces.push('\n');
+    };
+    breakAtBlock();
     for (const child of children) {
       if (typeof child !== 'string') await this.sourceOf(child, pieces);
-      else if (!TABLE_PARTS.includes(name)) pieces.push(child.replaceAll('\r', ''));
+      else if (!TABLE_PARTS.includes(name) || child.trim() !== '') pieces.push(child.replaceAll('\r', ''));
     }
-    // Highlighters give each line a block of its own.
-    if (BLOCKS.has(name) && !pieces.at(-1)?.endsWith('\n')) pieces.push('\n');
+    breakAtBlock();
     return pieces;
   }
 

@@ -23,12 +23,17 @@ const CONVERTIBLE = words(
 );
 
 const isAnnotation = ({ name }: Element): boolean => name.startsWith('annotation');
-/** Annotations are not shown, and a name with `#` is one of the tree's own. */
-const isLeftOut = (element: Element): boolean => isAnnotation(element) || element.name.startsWith('#');
+/** These only group their content. A name with `#` is the tree's own, and the converter repeats a nested `math`. */
+const isGroup = ({ name }: Element): boolean => name === 'math' || name.startsWith('#');
 
 function isUnconvertible(element: Element): boolean {
   if (TOKENS.has(element.name)) return element.textLength > LONGEST_TOKEN;
-  return !CONVERTIBLE.has(element.name) && !isLeftOut(element) && !TOKENS.has(element.parent?.name ?? '');
+  return (
+    !CONVERTIBLE.has(element.name) &&
+    !isAnnotation(element) &&
+    !isGroup(element) &&
+    !TOKENS.has(element.parent?.name ?? '')
+  );
 }
 
 /** On one line. A comment runs to the end of its line, so it would otherwise swallow the rest. */
@@ -55,9 +60,10 @@ function givenTex(math: Element): string | undefined {
 
 /** The parts are collected in a list, so that a deep formula is not copied at each level. */
 async function writeXml(element: Element, parts: string[], pause: Pause): Promise<string[]> {
-  const { name, attributes, children } = element;
+  const { attributes, children } = element;
+  const name = parts.length > 0 && isGroup(element) ? 'mrow' : element.name;
   await pause();
-  if (isLeftOut(element)) return parts;
+  if (isAnnotation(element)) return parts;
   const pairs = Object.entries(attributes).map(([key, value = '']) => ` ${key}="${escapeUTF8(value)}"`);
   parts.push(`<${name}${pairs.join('')}>`);
   for (const child of TOKENS.has(name) ? [textWithin(element)] : children) {

@@ -78,6 +78,8 @@ test.each([
   ['<math>\n <mn>3</mn> <mo>&times;</mo> <msup><mn>10</mn><mn>8</mn></msup></math> m/s', '$3 \\times 10^{8}$ m/s'],
   ['<mml:math><mml:msqrt><mml:mn>2</mml:mn></mml:msqrt></mml:math>', '$\\sqrt{2}$'],
   ['<math><mfenced open="[" close="]"><mi>a</mi></mfenced></math>', '$\\left[a\\right]$'],
+  ['<math><mn>2</mn><math><mi>x</mi></math></math>', '$2 x$'],
+  ['<math><mn>2</mn><!--$--><mi>x</mi><!--/$--></math>', '$2 x$'],
   ['<math><mrow>3<mo>&lt;</mo>4</mrow></math>', '$3 < 4$'],
   [`a<math display="block">${fraction}</math>b`, 'a\n\n$\\frac{3}{4}$\n\nb'],
   [`<math alttext="No alternative text available">${fraction}</math>`, '$\\frac{3}{4}$'],
@@ -176,6 +178,11 @@ test.each([
 ])('code comes without its line numbers: %s', async (_highlighter, html) => {
   expect(await toMarkdown(html)).toBe('```\ndepth = 4\n  42\n```');
 });
+
+test.each(['<pre>x = 1<div>y = 2</div></pre>', '<pre><table>x = 1<tr> <td>y = 2</td> </tr></table></pre>'])(
+  'a block within code starts a line: %s',
+  async (html) => expect(await toMarkdown(html)).toBe('```\nx = 1\ny = 2\n```'),
+);
 
 test.each([
   '<pre class="line-numbers"><code>42</code></pre>',
