@@ -1,6 +1,6 @@
 import { asBuffer, EMPTY } from '../support/bytes.js';
 import { type Body, type Context, redactWhole } from './formats/body.js';
-import { FlatBody, redactBase64 } from './formats/flat.js';
+import { FlatBody, redactEncoded } from './formats/flat.js';
 import { type ByteRange, RangeBody } from './formats/range.js';
 import { openBody } from './formats/table.js';
 import { parseMediaType } from './media-type.js';
@@ -21,7 +21,7 @@ export function outermost({ type, standIns, onLine }: Job, canWait: boolean): Co
     onLine,
     canWait,
     open: openBody,
-    redactBase64,
+    redactEncoded,
     depth: 0,
     masksBinary: false,
     mask: undefined,

@@ -20,8 +20,8 @@ import {
 import { keyAround, leadsToLink, mayBePersonal, Numbering } from './find/roles.js';
 import type { MediaType } from './media-type.js';
 import type { Issuer, StandIns } from './stand-ins.js';
-import { Base64Run } from './text/base64.js';
 import { type Edit, masking } from './text/edits.js';
+import { type EncodedRun, runAt } from './text/encoded.js';
 import { editEncodedWords, editSections } from './text/mail-headers.js';
 import { CannotRedact, runNow, type Work } from './work.js';
 
@@ -45,8 +45,8 @@ export interface Job {
   named?: ((address: string, mayBeLink: boolean) => string | undefined) | undefined;
   /** Hears the line number of each address, and what became of it. */
   onLine?: ((line: number, outcome: Outcome) => void) | undefined;
-  /** Redacts what the text holds in base64. */
-  redactBase64?(bytes: Buffer, contentType: string | undefined, mask: Job['mask']): Work<Redacted>;
+  /** Redacts what the text holds in base64 or hex. */
+  redactEncoded?(bytes: Buffer, contentType: string | undefined, mask: Job['mask']): Work<Redacted>;
 }
 
 /** How far the rules see on each side of a mark. Since they never see further, chunk splits cannot matter. */
@@ -57,10 +57,10 @@ const SPELT_OUT_REACH = 48;
 const MARKS_BETWEEN_PAUSES = 256;
 /** Keeps memory flat. One is enough to show how a page spells its addresses. */
 const MOST_SPACED = 1000;
-const LONGEST_BASE64 = 256 * 1024 * 1024;
+const LONGEST_ENCODED = 256 * 1024 * 1024;
 
 /** What a mark is, by how it starts. Any other is an at sign in some spelling, or tells how lines are wrapped. */
-const BASE64_MARK = /^(?:64,|[ctdb]\w+")/;
+const ENCODED_MARK = /^(?:64,|[ctdb]\w+"|ffd8|8950)/i;
 const DOCUMENT_MARK = /^(?:%PDF|PK)/;
 
 /** The stretches of an address that are not markup. */
@@ -88,8 +88,8 @@ export class Scanner {
   private isFastq = false;
   private numbering: Numbering | undefined;
   private finder: Finder;
-  /** The base64 that is being read, and the line on which it starts. */
-  private base64: { run: Base64Run; line: number } | null = null;
+  /** The encoded file that is being read, and the line on which it starts. */
+  private encoded: { run: EncodedRun; line: number } | null = null;
   /** The text from the offset `base` on. The other private offsets count from there. */
   private text = '';
   private base = 0;
@@ -115,7 +115,7 @@ export class Scanner {
     const { length } = this.text;
     const undecided = yield* this.visitMarks(isLast, isLast ? length : 0);
     if (isLast) this.settled = this.base + length;
-    else if (this.base64) this.settled = Math.max(this.settled, this.base64.run.start);
+    else if (this.encoded) this.settled = Math.max(this.settled, this.encoded.run.start);
     else this.holdBack(undecided ?? length, Math.min(undecided ?? length, length - LONGEST_MARK));
     return this.takeEdits();
   }
@@ -125,7 +125,7 @@ export class Scanner {
     const { text, finder } = this;
     const undecided = yield* this.visitMarks(false, startOfLastWord(text, finder.wrapping));
     const end = startOfLastWord(undecided === null ? text : text.slice(0, undecided + 'at '.length), finder.wrapping);
-    const cut = this.base64?.run.start ?? this.base + Math.max(Math.min(end, undecided ?? end), this.lastEditEnd);
+    const cut = this.encoded?.run.start ?? this.base + Math.max(Math.min(end, undecided ?? end), this.lastEditEnd);
     this.settled = Math.max(this.settled, cut);
     return this.takeEdits();
   }
@@ -147,7 +147,7 @@ export class Scanner {
 
   /** Judges every mark before `dueBefore`, and later ones until one needs more text. Returns the offset of that one. */
   private *visitMarks(isLast: boolean, dueBefore: number): Work<number | null> {
-    if (this.base64 && !(yield* this.readBase64(isLast))) return null;
+    if (this.encoded && !(yield* this.readEncoded(isLast))) return null;
     const { text } = this;
     const { type } = this.job;
     const lines = new Lines(text, type.syntax);
@@ -159,9 +159,9 @@ export class Scanner {
       const opening = isSign ? '' : text.slice(mark, mark + 'content"'.length);
       if (!isSign && DOCUMENT_MARK.test(opening)) {
         this.documentFrom = Math.min(this.documentFrom, this.base + mark);
-      } else if (!isSign && BASE64_MARK.test(opening)) {
-        this.base64 = { run: new Base64Run(text, this.base, mark), line: this.job.onLine ? this.lineAt(mark) : 0 };
-        if (!(yield* this.readBase64(isLast))) return null;
+      } else if (!isSign && ENCODED_MARK.test(opening)) {
+        this.encoded = { run: runAt(text, this.base, mark), line: this.job.onLine ? this.lineAt(mark) : 0 };
+        if (!(yield* this.readEncoded(isLast))) return null;
       } else if (!this.visit(mark, lines, mark < dueBefore - (isSign || isLast ? 0 : SPELT_OUT_REACH))) {
         return mark;
       }
@@ -196,24 +196,24 @@ export class Scanner {
     return true;
   }
 
-  /** Returns false if the base64 goes on past the text at hand. */
-  private *readBase64(isLast: boolean): Work<boolean> {
+  /** Returns false if the encoded file goes on past the text at hand. */
+  private *readEncoded(isLast: boolean): Work<boolean> {
     const { job, base } = this;
-    const { run, line } = this.base64 as NonNullable<typeof this.base64>;
+    const { run, line } = this.encoded as NonNullable<typeof this.encoded>;
     const hasEnded = run.read(this.text, base, isLast);
-    if (run.end - run.start > LONGEST_BASE64) throw new CannotRedact('it holds more than 256 MiB of base64');
+    if (run.end - run.start > LONGEST_ENCODED) throw new CannotRedact('it holds more than 256 MiB of base64 or hex');
     this.searchFrom = run.end - base;
     if (!hasEnded) return false;
-    this.base64 = null;
-    if (!run.isDeclared || !job.redactBase64) return true;
+    this.encoded = null;
+    if (!run.isDeclared || !job.redactEncoded) return true;
     const keepsLength = job.mask !== undefined || run.start >= this.binaryFrom;
-    // A mask leaves all the other digits of a URL as they were.
+    // A mask leaves all the other digits of a URL or a picture as they were.
     const masks = keepsLength || run.contentType !== undefined;
-    const { bytes, withheld } = yield* job.redactBase64(run.decode(), run.contentType, masks ? 'whole' : undefined);
+    const { bytes, withheld } = yield* job.redactEncoded(run.decode(), run.contentType, masks ? 'whole' : undefined);
     if (withheld === 0) return true;
     const standIn = run.encode(bytes);
     if (keepsLength && standIn.length !== run.end - run.start) {
-      throw new CannotRedact('it holds an address in base64 whose length must not change');
+      throw new CannotRedact('it holds an address in an encoded file whose length must not change');
     }
     this.edits.push({ start: run.start - base, end: run.end - base, standIn });
     this.lastEditEnd = run.end - base;

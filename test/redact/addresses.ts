@@ -226,6 +226,7 @@ export const INNOCENTS: Record<string, string[]> = {
   ],
   remotes: [
     'git@example.org:repo ssh -T git@github.com hg@example.org:team/repo',
+    '[url "git@gist.github.com:"]',
     'scp a.txt deploy@example.org:/srv/www; ssh -p 22 deploy@example.org; pi@box.local:~$',
     raw`"https:\/\/user:secret@example.org\/" postgres://app:p%2Fa%40ss.word@db.example.org:5432/a`,
     'redis://:s3cr!t@cache.example.org https://x-token:$TOKEN@example.org https://ann.lee@example.org/a.git',

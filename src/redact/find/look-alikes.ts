@@ -22,7 +22,7 @@ const beforeRemotePath = ahead(':(?!roles/)(?:~|/(?!/)[\\w.]|[A-Za-z_.][\\w.-]{0
 const beforeAnyPath = ahead(':[^\\s"\']');
 const afterLoginCommand = behind('\\b(?:ssh|sftp|mosh|ssh-copy-id)(?: -[A-Za-z]{1,4}| -[pio] \\S{1,64}){0,6} ');
 const afterCopyCommand = behind('\\b(?:scp|rsync|sshfs) [^\\n]{0,128}');
-const GIT_HOST = /^(?:ssh\.|git\.)?(?:github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|gitee\.com)$/;
+const GIT_HOST = /^(?:[a-z]+\.)?(?:github\.com|gitlab\.com|bitbucket\.org|codeberg\.org|gitee\.com)$/;
 
 const afterPackageUrl = behind('\\bpkg:[a-z]{2,16}/[\\w.@/+-]{0,128}');
 const afterRepository = behind('(?:(?<![^\\s"\'/:>`])@[\\w-]{1,64}|uses: [\\w./-]{1,128}|/(?:npm|gh/[\\w.-]{1,64}))/');

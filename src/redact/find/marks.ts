@@ -3,7 +3,7 @@
 // text the rules may see, and how much a stream may let go.
 
 import type { MediaType, Syntax } from '../media-type.js';
-import { DATA_URL, JSON_KEY } from '../text/base64.js';
+import { DATA_URL, HEX_PICTURE, JSON_KEY } from '../text/encoded.js';
 import { OTHER_SIGNS } from './address.js';
 import type { Wrapping } from './decode.js';
 import { behind, END_OF_HOST, INLINE_MARKUP, INLINE_NAME, matchesAt } from './patterns.js';
@@ -184,7 +184,8 @@ const OTHER_SIGN = new RegExp(`(?<=\\w ?)(?<!\\b(?:if|while|function) ?)(?:${OTH
 
 /**
  * Every kind of mark. `window` is what the sieve looks for: the character before the mark, the mark's own, and up to
- * three more, in any case. `pattern` is then tried at the mark. Windows in one lane should be of one length.
+ * three more, in any case. `pattern` is then tried at the mark. A lane changes only the speed. It also lets mixtures
+ * of its windows through, so they are grouped such that the mixtures spell nothing that is common.
  */
 const MARKS: readonly SieveRow[] = [
   // The at sign, and the word.
@@ -200,39 +201,40 @@ const MARKS: readonly SieveRow[] = [
     window: /[%=xu{05*-]40/,
     pattern: new RegExp(`${ESCAPED_SIGN}|${REWRITTEN_SIGN}`, 'iy'),
   },
-  { lane: 3, window: /.&[#acp][0369xmuoe][\dfpmr]/, pattern: new RegExp(`&(?:amp;|#38;){0,3}(?:${AT_ENTITY})`, 'iy') },
+  { lane: 2, window: /.&[#acp][0369xmuoe][\dfpmr]/, pattern: new RegExp(`&(?:amp;|#38;){0,3}(?:${AT_ENTITY})`, 'iy') },
   { lane: 3, window: /.%[2b][56c][%2bc]/, pattern: /%(?:25){0,3}(?:bc%(?:25){0,3}a0|26(?:%23(?:64|x40)|commat))/iy },
   {
-    lane: 3,
+    lane: 2,
     window: /.\\[u1x][f02][fe06]/,
     pattern: new RegExp(`\\\\(?:uff20|ufe6b|100|u0025\\\\u0034|(?:u00|x)26(?:amp;){0,3}(?:${AT_ENTITY}))`, 'iy'),
   },
   { lane: 4, window: /=bc=a/, pattern: /BC=A0/y },
-  { lane: 4, window: /<64>/, pattern: /(?<=E<)64>/iy },
+  { lane: 3, window: /<64>/, pattern: /(?<=E<)64>/iy },
   // Its full-width forms in UTF-8, and its names in other languages.
   { lane: 3, window: /.\xef[\xbc\xb9][\xa0\xab]/, pattern: /\xef(?:\xbc\xa0|\xb9\xab)/y },
-  { lane: 4, window: /[\w ][([]a[)\]r]/, pattern: OTHER_SIGN },
-  { lane: 4, window: /[\w ][([]ch[ei]/, pattern: OTHER_SIGN },
-  { lane: 4, window: / \(\) /, pattern: OTHER_SIGN },
-  { lane: 4, window: /[([{\xc3][\xe4\xa4]t[)\]}]/, pattern: /(?<=[([{]\xc3?)[\xe4\xa4]t[)\]}]/y },
+  { lane: 1, window: /[\w ][([]a[)\]r]/, pattern: OTHER_SIGN },
+  { lane: 3, window: /[\w ][([]ch[ei]/, pattern: OTHER_SIGN },
+  { lane: 1, window: / \(\) /, pattern: OTHER_SIGN },
+  { lane: 0, window: /[([{\xc3][\xe4\xa4]t[)\]}]/, pattern: /(?<=[([{]\xc3?)[\xe4\xa4]t[)\]}]/y },
   // Cloudflare's two ways to hide an address.
-  { lane: 4, window: /a-cfe/, pattern: /(?<=data)-cfemail/iy },
-  { lane: 4, window: /n#[\da-f][\da-f]/, pattern: /(?<=email-protection)#/y },
+  { lane: 1, window: /a-cfe/, pattern: /(?<=data)-cfemail/iy },
+  { lane: 0, window: /n#[\da-f][\da-f]/, pattern: /(?<=email-protection)#/y },
   // The starts of encoded text, and of a document.
-  { lane: 4, window: /[\w.:*-]\?[bq]\?/, pattern: /(?<==\?[\w.:*-]{1,40})\?[BQ]\?/iy },
-  { lane: 4, window: /\w\*0[*=]/, pattern: /(?<=[;\s][a-z-]{1,32})\*0\*?=/iy },
-  { lane: 4, window: /e64,/, pattern: new RegExp(`64,(?<=${DATA_URL})`, 'iy') },
+  { lane: 3, window: /[\w.:*-]\?[bq]\?/, pattern: /(?<==\?[\w.:*-]{1,40})\?[BQ]\?/iy },
+  { lane: 1, window: /\w\*0[*=]/, pattern: /(?<=[;\s][a-z-]{1,32})\*0\*?=/iy },
+  { lane: 3, window: /e64,/, pattern: new RegExp(`64,(?<=${DATA_URL})`, 'iy') },
   {
     lane: 4,
     window: /"[ctdb][oea][nxtd][tay]/,
     pattern: new RegExp(`(?<=")${JSON_KEY}(?:[A-Za-z\\d+]|\\\\?/){8}`, 'y'),
   },
+  { lane: 3, window: /[\srn][f8][f9][d5][80]/, pattern: new RegExp(HEX_PICTURE, 'iy') },
   { lane: 3, window: /.%pdf/, pattern: /%PDF-\d\.\d ?[\r\n]/y },
   // biome-ignore lint/suspicious/noControlCharactersInRegex: the header of a zip file's entry has them
   { lane: 3, window: /.pk\x03\x04/, pattern: /PK\x03\x04[\n\x14-]/y },
   // The lines that tell how other lines are wrapped.
-  { lane: 4, window: /-enco/, pattern: TRANSFER_ENCODING },
-  { lane: 4, window: /:vca/, pattern: CARD_EDGE },
+  { lane: 3, window: /-enco/, pattern: TRANSFER_ENCODING },
+  { lane: 2, window: /:vca/, pattern: CARD_EDGE },
 ];
 
 let sieve: ReturnType<typeof createSieve> | undefined;

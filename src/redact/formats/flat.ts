@@ -23,14 +23,14 @@ function copy(source: Uint8Array, start: number, end: number, target: Buffer, at
   return at + end - start;
 }
 
-/** Redacts what the text of this context holds in base64, as the body that it is. */
-export function* redactBase64(
+/** Redacts what the text of this context holds in base64 or hex, as the body that it is. */
+export function* redactEncoded(
   this: Context,
   bytes: Buffer,
   contentType: string | undefined,
   mask: Job['mask'],
 ): Work<Redacted> {
-  // Base64 is longer than what it holds, so it cannot nest without end and needs no level of its own.
+  // Encoded text is longer than what it holds, so it cannot nest without end and needs no level of its own.
   const type = parseMediaType(contentType);
   const inner = { ...this, type, mask, length: undefined, onLine: undefined, masksBinary: type.kind === 'text' };
   try {

@@ -1,5 +1,5 @@
 import { EMPTY } from '../../support/bytes.js';
-import { inLines } from '../text/base64.js';
+import { inLines } from '../text/encoded.js';
 import { concat, slices, type Work } from '../work.js';
 import { Allowance, type Body, type Context, HeldBytes, inside, redactWhole } from './body.js';
 import type { FlatBody } from './flat.js';

@@ -219,6 +219,17 @@ describe('RTF', () => {
     const rtf = (text: string) => `{\\rtf1{\\*\\datafield 00d0\r\n${Buffer.from(text, 'utf16le').toString('hex')}}}`;
     expect(redactEmails(rtf(`mailto:${ADDRESS}\0`))).toBe(rtf('mailto:a**************.org\0'));
   });
+
+  test.each([
+    ['a page', (rtf) => `<pre>${rtf}</pre>`],
+    ['JSON', (rtf) => JSON.stringify({ rtf })],
+  ])('a picture is masked where %s quotes the file', (_, quote) => {
+    const jpeg = (comment) => latin1(`\xff\xd8\xff\xfe\0\x18By ${comment}\xff\xd9`);
+    const hex = (comment) => jpeg(comment).toString('hex').replace(/.{16}/g, '$&\r\n');
+    const text = (comment) => quote(`{\\rtf1{\\pict\\jpegblip\\picw20\\pich22\r\n${hex(comment)}}}`);
+    expect(redactEmails(text(ADDRESS))).toBe(text('a**************.org'));
+    expect(String(written(split(latin1(text(ADDRESS)), [1])))).toBe(text('a**************.org'));
+  });
 });
 
 test("a PNG image's metadata in hex is masked", () => {

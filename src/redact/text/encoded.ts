@@ -1,8 +1,30 @@
 import { asInUrl } from '../find/decode.js';
 import { ahead, behind } from '../find/patterns.js';
 
-// Base64 that a text itself declares: in a `data:` URL, and in a JSON string beside `"encoding": "base64"`, which is
-// how GitHub and GitLab serve files. It may be far longer than the rules can see, so it is gathered as it comes.
+// Files that a text holds in an encoding that it declares: base64 in a `data:` URL, base64 in a JSON string beside
+// `"encoding": "base64"`, which is how GitHub and GitLab serve files, and a picture in hex where a text quotes RTF.
+// Such a run may be far longer than the rules can see, so it is gathered as it comes.
+
+/** Its offsets count from the start of the whole text. */
+export interface EncodedRun {
+  readonly start: number;
+  /** How far it has been read. */
+  readonly end: number;
+  /** Undefined in JSON, which gives none. */
+  readonly contentType: string | undefined;
+  /** False if it has turned out to be some other text. */
+  readonly isDeclared: boolean;
+  /** Reads on in a `text` that starts at the offset `base`. Returns false if it needs more. */
+  read(text: string, base: number, isLast: boolean): boolean;
+  decode(): Buffer;
+  /** Writes `bytes` with the lines and the escapes that the run had. */
+  encode(bytes: Buffer): string;
+}
+
+/** `mark` is an index in a `text` that starts at the offset `base`. */
+export function runAt(text: string, base: number, mark: number): EncodedRun {
+  return hexPictureAt(text, mark) === undefined ? new Base64Run(text, base, mark) : new HexRun(base + mark);
+}
 
 /** HTML, JSON and URLs may each escape the two digits that are no letters, and the padding. */
 const ESCAPED_DIGIT = '\\\\{1,3}/|%2[bf]|\\\\u002[bf]|&#(?:43|47|x2[bf]);';
@@ -31,18 +53,13 @@ const beforeEndOfString = ahead(`(?:${ESCAPED_LINE_END}){0,2}"`);
 
 const unescaped = (written: string): string => decodeURIComponent(asInUrl(written, 'none'));
 
-/** One run of base64. Its offsets count from the start of the whole text. */
-export class Base64Run {
+class Base64Run implements EncodedRun {
   readonly start: number;
-  /** The Content-Type that a `data:` URL gives. It is undefined in JSON. */
   readonly contentType: string | undefined;
-  /** How far it has been read. */
   end: number;
-  /** False if it has turned out to be some other text. */
   isDeclared: boolean;
   private readonly pieces: string[] = [];
 
-  /** `text` starts at the offset `base`, and `mark` is an index in it. */
   constructor(text: string, base: number, mark: number) {
     const key = jsonKeyAt(text, mark);
     const first = mark + (key ?? '64,').length;
@@ -52,7 +69,6 @@ export class Base64Run {
     this.isDeclared = !key || afterDeclaration(text, mark) !== undefined;
   }
 
-  /** Reads on. Returns false if it needs more text. */
   read(text: string, base: number, isLast: boolean): boolean {
     const isInJson = this.contentType === undefined;
     const digits = isInJson ? DIGITS_IN_JSON : DIGITS_IN_URL;
@@ -79,7 +95,6 @@ export class Base64Run {
     return Buffer.from(hasEscapes ? unescaped(written) : written, 'base64');
   }
 
-  /** Writes `bytes` with the lines and the escapes that the run had. */
   encode(bytes: Buffer): string {
     const written = this.pieces.join('');
     const spellings = new Map<string, string>();
@@ -94,6 +109,48 @@ export class Base64Run {
   private add(piece: string): void {
     this.pieces.push(piece);
     this.end += piece.length;
+  }
+}
+
+/** The first digits of a JPEG or a PNG file, after the words of RTF that give its format and its size. */
+export const HEX_PICTURE = `(?=ffd8|8950)(?<=\\\\(?:jpe|pn)gblip[\\w\\\\-]{0,160}(?:\\s|${ESCAPED_LINE_END}){1,4})`;
+const hexPictureAt = ahead(HEX_PICTURE, 'i');
+const hexLinesAt = ahead(`[\\da-f\\s]*(?:${ESCAPED_LINE_END}[\\da-f\\s]*)*`, 'i');
+const HEX_DIGIT = /[\da-f]/gi;
+
+class HexRun implements EncodedRun {
+  readonly start: number;
+  readonly contentType = 'application/octet-stream';
+  isDeclared = false;
+  private written = '';
+
+  constructor(start: number) {
+    this.start = start;
+  }
+
+  get end(): number {
+    return this.start + this.written.length;
+  }
+
+  read(text: string, base: number, isLast: boolean): boolean {
+    this.written += hexLinesAt(text, this.end - base);
+    const next = text.slice(this.end - base, this.end - base + 2);
+    this.isDeclared = next[0] === '}';
+    return isLast || (next !== '' && next !== '\\');
+  }
+
+  decode(): Buffer {
+    return Buffer.from(this.written.replace(/[^\da-f]+/gi, ''), 'hex');
+  }
+
+  encode(bytes: Buffer): string {
+    const digits = bytes.toString('hex');
+    let count = 0;
+    const edited = this.written.replace(HEX_DIGIT, (old) => {
+      const digit = digits.charAt(count++);
+      return digit === old.toLowerCase() ? old : digit;
+    });
+    return edited + digits.slice(count);
   }
 }
 
