@@ -1,26 +1,32 @@
 import { brotliCompressSync, brotliDecompressSync, constants, deflateSync, inflateSync } from 'node:zlib';
 import type { Redacted } from '../scanner.js';
 import { CannotRedact, type Work } from '../work.js';
-import { type Body, type Context, cannotEdit, checkHeld, HeldBody } from './body.js';
+import { type Body, type Context, cannotEdit, checkHeld, Damaged, HeldBody, reading } from './body.js';
 import { maskBinary } from './flat.js';
 import { checksumOf, maskInPlace, namesIn } from './font.js';
 
 // WOFF and WOFF2, which compress a font's tables. The offsets in this file are those of the W3C's specifications.
 
 const WHAT = 'a web font';
+const FILE_LENGTH = 8;
 const [WOFF_EXTRAS, WOFF_HEADER] = [24, 44];
 const [WOFF2_EXTRAS, WOFF2_HEADER] = [28, 48];
 /** WOFF2 gives common tables a number in place of their tag. */
 const [NAME, GLYF, LOCA, OWN_TAG] = [5, 10, 11, 63];
 
 interface Packing {
-  unpack(packed: Buffer, options: { maxOutputLength: number }): Buffer;
+  /** Gives what there is of a stream that is cut short. */
+  unpack(packed: Buffer, maxOutputLength: number): Buffer;
   pack(content: Buffer): Buffer;
 }
 
-const ZLIB: Packing = { unpack: inflateSync, pack: deflateSync };
+const ZLIB: Packing = {
+  unpack: (packed, maxOutputLength) => inflateSync(packed, { maxOutputLength, finishFlush: constants.Z_SYNC_FLUSH }),
+  pack: deflateSync,
+};
 const BROTLI: Packing = {
-  unpack: brotliDecompressSync,
+  unpack: (packed, maxOutputLength) =>
+    brotliDecompressSync(packed, { maxOutputLength, finishFlush: constants.BROTLI_OPERATION_FLUSH }),
   pack: (content) => brotliCompressSync(content, { params: { [constants.BROTLI_PARAM_QUALITY]: 5 } }),
 };
 
@@ -53,12 +59,12 @@ function blockOf(
   size: number,
 ): Block {
   checkHeld(size, WHAT);
-  const packed = file.subarray(start, start + file.readUInt32BE(lengthAt));
-  if (packed.length < file.readUInt32BE(lengthAt)) throw new RangeError('A block is cut short');
+  const length = file.readUInt32BE(lengthAt);
+  const packed = file.subarray(start, start + length);
   // A table of WOFF is stored as it is where packing gains nothing, and only its length tells so.
   const mayBeStored = packing === ZLIB && startAt !== WOFF_EXTRAS;
-  const isStored = size === 0 || (mayBeStored && packed.length === size);
-  const content = isStored ? Buffer.from(packed) : packing.unpack(packed, { maxOutputLength: size });
+  const isStored = size === 0 || (mayBeStored && length === size);
+  const content = isStored ? Buffer.from(packed) : packing.unpack(packed, size);
   const pack = (changed: Buffer): Buffer => {
     const repacked = packing.pack(changed);
     return mayBeStored && repacked.length >= changed.length ? changed : repacked;
@@ -143,7 +149,7 @@ function write({ header, blocks }: WebFont): Buffer {
     length += packed.length;
     align();
   }
-  header.writeUInt32BE(length, 8);
+  header.writeUInt32BE(length, FILE_LENGTH);
   return Buffer.concat(pieces);
 }
 
@@ -157,6 +163,8 @@ function* redactWebFont(file: Buffer, context: Context): Work<Redacted> {
     if ((yield* maskBinary(file.subarray(end), context)).withheld > 0) throw cannotEdit('data after a web font');
     return { bytes: file, withheld };
   }
+  // Pages often hold a font that is cut short. It has been searched as far as it goes, but cannot be written again.
+  if (file.length < file.readUInt32BE(FILE_LENGTH)) throw new Damaged('web font');
   for (const [index, block] of font.blocks.entries())
     block.isChanged = !block.content.equals(originals[index] as Buffer);
   if (!isWoff2) setChecksums(font);
@@ -164,5 +172,5 @@ function* redactWebFont(file: Buffer, context: Context): Work<Redacted> {
 }
 
 export function openWebFont(context: Context): Body {
-  return new HeldBody(WHAT, redactWebFont, context);
+  return new HeldBody(WHAT, (file, held) => reading('web font', redactWebFont(file, held)), context);
 }

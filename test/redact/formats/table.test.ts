@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { brotliCompressSync, brotliDecompressSync, gunzipSync, gzipSync, inflateSync } from 'node:zlib';
+import { brotliCompressSync, brotliDecompressSync, deflateSync, gunzipSync, gzipSync, inflateSync } from 'node:zlib';
 import { Zstd } from '@hpcc-js/wasm-zstd';
 import { parquetReadObjects } from 'hyparquet';
 import { parquetWriteBuffer } from 'hyparquet-writer';
@@ -198,6 +198,29 @@ describe('mail', () => {
     const at = tnef.indexOf(text);
     const fields = [tnef.readUInt32LE(at - 4), tnef.readUInt16LE(at + text.length)];
     expect(fields).toEqual([text.length, text.reduce((sum, byte) => sum + byte)]);
+  });
+});
+
+describe('a web font that is cut short', () => {
+  function woff(text: string) {
+    const table = Buffer.concat([latin1(`\0\0${text}\0\0`), seededBytes(4000, 1), Buffer.alloc(400)]);
+    const [header, packed] = [Buffer.alloc(64), deflateSync(table)];
+    header.write('wOFF\0\x01');
+    header.write('meta', 44);
+    const fields = { 8: 64 + packed.length, 12: 1 << 16, 48: 64, 52: packed.length, 56: table.length };
+    for (const [at, value] of Object.entries(fields)) header.writeUInt32BE(value, Number(at));
+    return Buffer.concat([header, packed]);
+  }
+  const pageWith = (font: Buffer) => `<style>@font-face{src:url(data:font/woff;base64,${font.toString('base64')})}`;
+
+  test.each([20, 70, 3000])('after %i bytes does not cost the page that holds it', (length) => {
+    const page = pageWith(woff('By Ann Lee').subarray(0, length));
+    expect(redactEmails(page + ADDRESS)).toBe(page + WITHHELD);
+  });
+
+  test('is refused if it holds an address, or cannot be read at all', async () => {
+    await expectRefusal(woff(`By ${ADDRESS}`).subarray(0, 3000), 'damaged');
+    await expectRefusal(woff('By Ann Lee').subarray(0, 20), 'damaged');
   });
 });
 
