@@ -152,6 +152,8 @@ describe('a body with a stand-in, sent to the site that it came from', () => {
     ['a query', (issue) => new URLSearchParams({ issue })],
     ['JSON', (issue) => JSON.stringify({ issue })],
     ...['', 'x', 'xy'].map((shift) => [`base64 after "${shift}"`, (issue) => btoa(`${shift}${issue}.`)]),
+    ['UTF-16', (issue) => Buffer.from(issue, 'utf16le')],
+    ['UTF-16 in the other byte order', (issue) => Buffer.from(issue, 'utf16le').swap16()],
     ['a file in a form', (issue) => formWith(new Blob([issue]))],
   ])('is refused and recorded as %s', async (_name, bodyOf) => {
     for (const redact of [{}, { pseudonymKey: 'a key of the study' }, { placeholder: '["no one"]' }]) {

@@ -291,7 +291,9 @@ test('each server-sent event arrives before the next is sent', async () => {
 });
 
 test.each([
-  ['application/grpc-web', ['\0\0\0\0\x05\x08\x96\x01\x10\x01', '\0\0\0\0\x02\x08\x07']],
+  ['application/grpc-web', ['\0\0\0\0\x05\x08\x96\x01\x10\x01', '\0\0\0\0\x04\x08<\x10\x01', '\0\0\0\0\x02\x08\x07']],
+  ['application/grpc-web-text', [btoa('\0\0\0\0\x05\x08\x96\x01\x10\x01'), btoa('\0\0\0\0\x04\x08\x07\x10\x02')]],
+  ['audio/ogg', ['one', 'two'].map((samples) => `OggS${'\0'.repeat(22)}\x01\x06\x9f\x01\x02${samples}`)],
   ['audio/mpeg', ['\xff\xfb\x90\x00\x01\x02\x9c\x00', '\x81\x9f\x03\x04\x05\x06\x07\x80']],
   ['application/octet-stream', ['tick ', 'tock ']],
   ['text/plain; charset=utf-8', ['你好，', '世界。'].map((text) => Buffer.from(text).toString('latin1'))],

@@ -31,12 +31,14 @@ const LONGEST_UPLOAD_HOLD_MS = 100;
 
 /** Gives a function that is shown each chunk in turn, and says whether one of `texts` ends in it. */
 function searchFor(texts: readonly string[]): (chunk: Chunk) => boolean {
-  const overlap = Math.max(...texts.map((text) => Buffer.byteLength(text)));
+  // Without its last zero, ASCII in UTF-16 is found in either byte order.
+  const needles = texts.flatMap((text) => [Buffer.from(text), Buffer.from(text, 'utf16le').subarray(0, -1)]);
+  const overlap = Math.max(...needles.map(({ length }) => length));
   let tail = EMPTY;
   return (chunk) => {
     const bytes = Buffer.concat([tail, Buffer.from(chunk)]);
     tail = bytes.subarray(-overlap);
-    return texts.some((text) => bytes.includes(text));
+    return needles.some((needle) => bytes.includes(needle));
   };
 }
 

@@ -117,7 +117,7 @@ export function lastSafeCut(text: string, least: number, end: number, wrapping: 
 /** Whatever an address can be written with: its characters, escapes, soft line breaks, inline markup and "[at]". */
 const WORD_PART = [
   // An unfinished tag, a string that may be a key, and a domain in Chinese, which has no spaces to end a word.
-  '<[^<>]{0,200}$|(?<=@[\\w.-]{1,128})"\\s{0,64}$|@[\\x80-\\uffff.]{1,96}$',
+  '<[^<>\\0-\\x08\\x0e-\\x1f]{0,200}$|(?<=@[\\w.-]{1,128})"\\s{0,64}$|@[\\x80-\\uffff.]{1,96}$',
   ' ?[[({<]? ?(?:(?<![a-z])(?:at|dot)|@) ?[\\])}>]? ?|[[({]',
   `=\\r?\\n|=\\r|${INLINE_MARKUP}`,
   "[\\w.+%@&#;\\\\=?*$'/-]\\0{0,3}|[\\xc2-\\xdf][\\x80-\\xbf]?|[\\xc0-\\u052f](?![\\x80-\\xbf])|\\xef(?:\\xbc\\xa0?)?|＠",

@@ -53,12 +53,15 @@ function oggPage(bytes: Buffer): Part | null {
   return { length: bytes.subarray(OGG_HEADER, end).reduce((sum, length) => sum + length, end), checksummed: 'ogg' };
 }
 
+const openMasked = (context: Context): FlatBody => new FlatBody('binary', { ...context, masksBinary: true });
+
 /** Follows an Ogg file, and PNG images wherever they start, as they do in a song's cover or an old Office file. */
 class MediaBody implements Body {
   readonly keepsLength = true;
   private readonly context: Context;
-  private readonly flat: FlatBody;
-  private withheldInComments = 0;
+  private flat: FlatBody;
+  /** The addresses that `flat` has not counted. */
+  private withheldElsewhere = 0;
   private format: 'ogg' | 'png' | null = 'ogg';
   /** The bytes that `flat` has not yet given back. */
   private readonly input = new ByteQueue();
@@ -72,11 +75,11 @@ class MediaBody implements Body {
 
   constructor(context: Context) {
     this.context = context;
-    this.flat = new FlatBody('binary', { ...context, masksBinary: true });
+    this.flat = openMasked(context);
   }
 
   get withheld(): number {
-    return this.flat.withheld + this.withheldInComments;
+    return this.flat.withheld + this.withheldElsewhere;
   }
 
   *push(chunk: Buffer, isLast: boolean): Work<Buffer[]> {
@@ -85,7 +88,15 @@ class MediaBody implements Body {
   }
 
   *flush(): Work<Buffer[]> {
-    return yield* this.mend(yield* this.flat.flush(), false, true);
+    const output = yield* this.mend(yield* this.flat.flush(), false, true);
+    const endsOggPage =
+      this.format === 'ogg' && this.needed > 0 && this.needed === this.masked.length + this.input.length;
+    if (!endsOggPage) return output;
+    // A last word that was held would hold its whole page back. It cannot go on, since a page's header comes next.
+    const rest = yield* this.flat.push(EMPTY, true);
+    this.withheldElsewhere += this.flat.withheld;
+    this.flat = openMasked(this.context);
+    return [...output, ...(yield* this.mend(rest, false))];
   }
 
   private *mend(next: Buffer[], isLast: boolean, hasPaused = false): Work<Buffer[]> {
@@ -163,7 +174,7 @@ class MediaBody implements Body {
       ? this.maskProfile(comment)
       : redactField(comment, { ...this.context, mask: 'inner' });
     if (withheld === 0) return;
-    this.withheldInComments += withheld;
+    this.withheldElsewhere += withheld;
     // A mask packs better than an address, and readers ignore the zeros after the compressed data.
     const packed = beforeCompressed ? deflateSync(bytes, { level: 9, memLevel: 9 }) : bytes;
     if (packed.length > written.length) throw cannotEdit("a PNG image's tightly compressed comment");

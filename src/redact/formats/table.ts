@@ -5,6 +5,7 @@ import { CannotRedact, mustWait, type Work, waitFor } from '../work.js';
 import type { Body, Context } from './body.js';
 import { FlatBody, Utf16Body } from './flat.js';
 import { openFont } from './font.js';
+import { openGrpcWebText } from './grpc-web.js';
 import { openGzip } from './gzip.js';
 import { MailBody } from './mail.js';
 import { openMedia } from './media.js';
@@ -53,6 +54,12 @@ const PADDED_NAME = /^[ -~\x80-\xff]+\0+$/;
 function isTar(head: Buffer): boolean | null {
   if (head.length >= TAR_BLOCK) return isTarHeader(head);
   return PADDED_NAME.test(head.toString('latin1', 0, LONGEST_TAR_NAME)) ? null : false;
+}
+
+/** A stream starts with the flags of a message, a compressed one or the trailers, and the high bits of a length. */
+function isGrpcWebText(head: Buffer, type: MediaType): boolean | null {
+  if (!type.essence.startsWith('application/grpc-web-text')) return false;
+  return head.length < 3 ? null : /^[Ag][AQ]A/.test(head.toString('latin1', 0, 3));
 }
 
 /** The type of an S/MIME signature (RFC 5652, section 5.1), whose certificates name the sender. */
@@ -149,6 +156,7 @@ const SEARCHED: readonly Format[] = [
     labels: /[-.]orc$/,
     load: async () => (await import('./orc.js')).openOrc,
   },
+  { name: 'a gRPC-web stream in base64', matches: isGrpcWebText, open: openGrpcWebText },
 ];
 
 /** These may hold text that cannot be searched. */

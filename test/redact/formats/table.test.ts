@@ -224,6 +224,23 @@ describe('a web font that is cut short', () => {
   });
 });
 
+describe('a gRPC-web stream in base64', () => {
+  const options = { contentType: 'application/grpc-web-text+proto' };
+  const streamOf = (...texts: string[]) =>
+    latin1(
+      texts.map((text) => btoa(`\0\0\0\0${String.fromCharCode(text.length + 2, 10, text.length)}${text}`)).join(''),
+    );
+
+  test.each([1, 5, 1000])('keeps its bytes, or is refused for an address, in chunks of %i', (size) => {
+    const clean = streamOf('a', 'bc', 'def');
+    expect(written(split(clean, [size]), options)).toEqual(clean);
+    expect(() => written(split(streamOf('a', 'bc', ADDRESS), [size]), options)).toThrow('holds an address');
+  });
+
+  test('an error in plain text under that type is redacted', () =>
+    expect(String(redactEmails(latin1(`Ask ${ADDRESS}`), options))).toBe(`Ask ${WITHHELD}`));
+});
+
 describe('RTF', () => {
   test.each([
     ['runs.rtf', String.raw`Write to ${WITHHELD}\f1\b \b0  today\par}`],
