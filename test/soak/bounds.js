@@ -16,16 +16,16 @@ const times = (count, path) => Array(count).fill(path);
 
 /** Every call must end as `ends` says, and no figure may pass its value in `most`. */
 const CASES = {
-  'a gzip name of 20 MiB': { paths: ['long-name.gz?gzipped'], ends: REFUSED, most: { seconds: 5, megabytes: 200 } },
+  'a gzip name of 20 MiB': { paths: ['long-name.gz?gzipped'], ends: REFUSED, most: { seconds: 2, megabytes: 200 } },
   'a gzip comment of 20 MiB': {
     paths: ['long-comment.gz?gzipped'],
     ends: REFUSED,
-    most: { seconds: 5, megabytes: 200 },
+    most: { seconds: 2, megabytes: 200 },
   },
-  'endless zeros after a gzip file': { paths: ['short.gz?zeros'], ends: REFUSED, most: { seconds: 5, megabytes: 200 } },
+  'endless zeros after a gzip file': { paths: ['short.gz?zeros'], ends: REFUSED, most: { seconds: 2, megabytes: 200 } },
   'a zip entry of 100 MiB': { paths: ['100.zip'], most: { megabytes: 400 } },
   'a zip entry of 1,000 MiB': { paths: ['1000.zip'], most: { megabytes: 400 } },
-  'the same, stating 100 bytes': { paths: ['understated.zip'], ends: REFUSED, most: { seconds: 5, megabytes: 200 } },
+  'the same, stating 100 bytes': { paths: ['understated.zip'], ends: REFUSED, most: { seconds: 2, megabytes: 200 } },
   'ten zip files of 100 MiB': { paths: times(10, '100.zip'), options: { maxBodyBytes: 1e6 }, most: { megabytes: 600 } },
   'a CSV file of 10 MB in zstd': { paths: ['10.csv.zst'], most: { megabytes: 400 } },
   'a CSV file of 100 MB in zstd': { paths: ['100.csv.zst'], most: { megabytes: 400 } },
