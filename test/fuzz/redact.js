@@ -12,7 +12,16 @@ const SCRAPS = [
   ...String.raw`. - _ + ' " : ; / , < > { } ( ) [ ] = % & * \ \n \" \u0040 %40 &#64; =40 =20 -40 *40 -3D`.split(' '),
   ...[' ', ' ', ' at ', ' dot ', ' () ', ' ! ', '(a)', '[at]', '\t', '\n', '\r\n', '=\n', '\n ', 'Ann Lee ', 'From: '],
   ...['https://', '?q=', 'mailto:', '<a href="', '</a>', '<b>', '</b>', '<!-- -->', '<img alt="@">', '<title>'],
-  ...['=?utf-8?Q?', '=?utf-8?B?', '=?utf-16?B?', '?=', 'data:text/plain;base64,', btoa(' ann@example.org '), 'YUBi'],
+  ...[
+    '=?utf-8?Q?',
+    '=?utf-8?B?',
+    '=?utf-16?B?',
+    '?=',
+    'data:text/plain;base64,',
+    '"data:;base64,',
+    btoa(' ann@example.org '),
+    'YUBi',
+  ],
   ...['Message-ID: <', '\nBEGIN:VCARD\n', '\nContent-Transfer-Encoding: quoted-printable\n', 'data-cfemail="'],
   ...['\0', '\0\0\0', '\x01', '\xc3\xa9', '\xe9', '\x83', '\xef\xbc\xa0', '\x1b$B', '\x1b(B', 'a\0@\0b\0.\0d\0e\0'],
 ];

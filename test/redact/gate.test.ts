@@ -297,6 +297,7 @@ test.each([
   ['audio/mpeg', ['\xff\xfb\x90\x00\x01\x02\x9c\x00', '\x81\x9f\x03\x04\x05\x06\x07\x80']],
   ['application/octet-stream', ['tick ', 'tock ']],
   ['text/plain; charset=utf-8', ['你好，', '世界。'].map((text) => Buffer.from(text).toString('latin1'))],
+  ['text/event-stream', ['data: {"text":"Tomorrow "}\n\n', 'data: {"text":"afternoon"}\n\n']],
   ['text/plain', ['Write to ⟦ann@example.org⟧ or ', 'call ']],
 ])('each small chunk of a slow stream of %s arrives before the next is sent', async (type, chunks) => {
   let send = (_bytes: Buffer): unknown => undefined;

@@ -31,8 +31,16 @@ const ESCAPED_DIGIT = '\\\\{1,3}/|%2[bf]|\\\\u002[bf]|&#(?:43|47|x2[bf]);';
 const ESCAPED_PADDING = '%3d|\\\\u003d|&#(?:61|x3d);';
 const ESCAPED_LINE_END = '\\\\[rn]';
 
-const DIGITS_IN_URL = new RegExp(`[a-z\\d+/]*(?:(?:${ESCAPED_DIGIT})[a-z\\d+/]*)*`, 'iy');
-const DIGITS_IN_JSON = new RegExp(`[a-z\\d+/]*(?:(?:${ESCAPED_DIGIT}|${ESCAPED_LINE_END})[a-z\\d+/]*)*`, 'iy');
+/** Editors wrap a long URL, and an XML writer may turn those line ends into spaces. */
+const GAP = `[ \\t\\n\\r]|${ESCAPED_LINE_END}|&#(?:10|13|x[ad]);|%0[ad]`;
+/** After a short word, a gap is more likely the prose that follows a sample. */
+const GAP_AFTER_LINE = `(?<=[\\w+/%&#;\\\\]{32}|,|${GAP})(?:${GAP})`;
+
+const digitsWith = (others: string): RegExp => new RegExp(`[a-z\\d+/]*(?:(?:${others})[a-z\\d+/]*)*`, 'iy');
+const DIGITS_IN_URL = digitsWith(ESCAPED_DIGIT);
+const DIGITS_IN_QUOTED_URL = digitsWith(`${ESCAPED_DIGIT}|${GAP_AFTER_LINE}`);
+const DIGITS_IN_JSON = digitsWith(`${ESCAPED_DIGIT}|${ESCAPED_LINE_END}`);
+const FIRST_LINE = new RegExp(`^((?:${GAP})*)([^]+?)((?:${GAP})+)`, 'i');
 const paddingAt = ahead(`(?:=|${ESCAPED_PADDING}){0,2}`, 'i');
 const ESCAPES = new RegExp(`${ESCAPED_DIGIT}|${ESCAPED_PADDING}`, 'gi');
 /** What more text could still turn into an escape, or into more padding. */
@@ -42,14 +50,31 @@ const UNFINISHED = /^[\w=%&#;\\]{0,15}$/;
 export const DATA_URL = 'data:(?:[\\w.+\\\\/-]{1,100})?(?:; ?[\\w-]{1,16}=[^\\s;,]{1,128}){0,3};base64,';
 export const JSON_KEY = '(?:content|text|data|body)": ?"';
 const afterDataUrl = behind(DATA_URL, 'i');
+/** Only quotes or parentheses tell a URL's next line from the text after it. In `srcset`, a space ends the URL. */
+const afterOpeningQuote = behind(`(?<!srcset=\\\\?)["'(]${DATA_URL}`, 'i');
 const jsonKeyAt = ahead(JSON_KEY);
 
 /** How far from its string, in the same object, the declaration may stand. */
 const REACH = 1000;
-const DECLARATION = '"encoding"\\s{0,8}:\\s{0,8}"base64"';
-const afterDeclaration = behind(`${DECLARATION}[^{}]{0,${REACH - 40}}`, 'i');
-const beforeDeclaration = ahead(`(?:${ESCAPED_LINE_END}){0,2}"[^{}]{0,${REACH - 40}}${DECLARATION}`, 'i');
-const beforeEndOfString = ahead(`(?:${ESCAPED_LINE_END}){0,2}"`);
+const DECLARATION = /"encoding"\s{0,8}:\s{0,8}"base64"/gi;
+const STRING_OR_BRACE = /"(?:[^"\\]|\\.)*"?|[{}]/gs;
+const endOfStringAt = ahead(`(?:${ESCAPED_LINE_END}){0,2}"`);
+
+/** How many objects deeper JSON is after this stretch of an object, or -1 if that object ends in it. */
+function depthAfter(json: string): number {
+  let depth = 0;
+  for (const [token] of json.matchAll(STRING_OR_BRACE)) {
+    if (token === '{') depth++;
+    else if (token === '}' && --depth < 0) break;
+  }
+  return depth;
+}
+
+const isDeclaredBefore = (before: string): boolean =>
+  [...before.matchAll(DECLARATION)].some(({ index }) => depthAfter(before.slice(index)) === 0);
+
+const isDeclaredAfter = (after: string): boolean =>
+  [...after.matchAll(DECLARATION)].some(({ index }) => depthAfter(after.slice(0, index)) === 0);
 
 const unescaped = (written: string): string => decodeURIComponent(asInUrl(written, 'none'));
 
@@ -58,6 +83,7 @@ class Base64Run implements EncodedRun {
   readonly contentType: string | undefined;
   end: number;
   isDeclared: boolean;
+  private readonly digits: RegExp;
   private readonly pieces: string[] = [];
 
   constructor(text: string, base: number, mark: number) {
@@ -66,23 +92,23 @@ class Base64Run implements EncodedRun {
     this.start = this.end = base + first;
     const url = key ? undefined : afterDataUrl(text, first);
     this.contentType = url && (asInUrl(url, 'none').slice('data:'.length, -';base64,'.length) || 'text/plain');
-    this.isDeclared = !key || afterDeclaration(text, mark) !== undefined;
+    this.isDeclared = !key || isDeclaredBefore(text.slice(Math.max(0, mark - REACH), mark));
+    this.digits = key ? DIGITS_IN_JSON : afterOpeningQuote(text, first) ? DIGITS_IN_QUOTED_URL : DIGITS_IN_URL;
   }
 
   read(text: string, base: number, isLast: boolean): boolean {
-    const isInJson = this.contentType === undefined;
-    const digits = isInJson ? DIGITS_IN_JSON : DIGITS_IN_URL;
+    const { digits } = this;
     digits.lastIndex = this.end - base;
     this.add(digits.exec(text)?.[0] ?? '');
     const at = this.end - base;
     if (!isLast && UNFINISHED.test(text.slice(at, at + 16))) return false;
     const padding = paddingAt(text, at) ?? '';
-    if (isInJson) {
-      const after = at + padding.length;
-      const endsString = beforeEndOfString(text, after) !== undefined;
-      const isDeclared = endsString && (this.isDeclared || beforeDeclaration(text, after) !== undefined);
-      const mayFollow = endsString && text.length < after + REACH && !/[{}]/.test(text.slice(after));
-      if (!isDeclared && mayFollow && !isLast) return false;
+    if (digits === DIGITS_IN_JSON) {
+      const quote = endOfStringAt(text, at + padding.length) ?? '';
+      const from = at + padding.length + quote.length;
+      const after = text.slice(from, from + REACH);
+      const isDeclared = quote !== '' && (this.isDeclared || isDeclaredAfter(after));
+      if (quote && !isDeclared && !isLast && after.length < REACH && depthAfter(after) >= 0) return false;
       this.isDeclared = isDeclared;
     }
     this.add(padding);
@@ -99,10 +125,10 @@ class Base64Run implements EncodedRun {
     const written = this.pieces.join('');
     const spellings = new Map<string, string>();
     for (const [spelling] of written.matchAll(ESCAPES)) spellings.set(unescaped(spelling), spelling);
-    const [, firstLine, lineEnd = ''] = /^(.+?)((?:\\r)?\\n)/.exec(written) ?? [];
-    const width = firstLine ? unescaped(firstLine).length : Infinity;
+    const [start = written, indent = '', firstLine = '', lineEnd = ''] = FIRST_LINE.exec(written) ?? [];
+    const width = start.length < written.length ? unescaped(firstLine).length : Infinity;
     const lastLineEnd = lineEnd && written.endsWith(lineEnd) ? lineEnd : '';
-    const lines = inLines(bytes.toString('base64'), width).join(lineEnd) + lastLineEnd;
+    const lines = indent + inLines(bytes.toString('base64'), width).join(lineEnd) + lastLineEnd;
     return spellings.size > 0 ? lines.replace(/[+/=]/g, (digit) => spellings.get(digit) ?? digit) : lines;
   }
 

@@ -297,6 +297,8 @@ describe('base64 that the body declares', () => {
   test.each([
     ['the encoding first', (content) => JSON.stringify({ name: 'AUTHORS', encoding: 'base64', sha: '1', content })],
     ['the content first', (content) => JSON.stringify([{ content, sha: '1', encoding: 'base64' }], null, 2)],
+    ['an object between', (content) => JSON.stringify({ encoding: 'base64', links: { self: '/a{/b}}' }, content })],
+    ['an object after the content', (content) => JSON.stringify({ content, links: { a: {} }, encoding: 'base64' })],
     ['escaped slashes', (content) => JSON.stringify({ content, encoding: 'base64' }).replaceAll('/', '\\/')],
   ])('in JSON with %s is redacted, and keeps its lines', (_name, json) => {
     const [input, output] = [ADDRESS, WITHHELD].map((address) => json(asGitHub(text(address))));
@@ -304,9 +306,31 @@ describe('base64 that the body declares', () => {
     for (const size of [1, 999]) expect(String(written(split(Buffer.from(input), [size])))).toBe(output);
   });
 
+  test.each(['\n', '\r\n    ', '&#10;', ' ', '%0A'])('a URL that is wrapped with %j is read to its end', (gap) => {
+    const page = (text: string) => {
+      const digits = base64(`${'Some words. '.repeat(20)}${text} and more`).replace(/.{76}/g, `$&${gap}`);
+      return `<a href="data:text/plain;base64,${digits}"> Tides`;
+    };
+    const masked = page('*'.repeat(ADDRESS.length));
+    expect(redactEmails(page(ADDRESS))).toBe(masked);
+    expect(String(written(split(latin1(page(ADDRESS)), [1])))).toBe(masked);
+  });
+
+  test.each([(url) => `<img srcset="${url} 2x">`, (url) => `[Notes](${url} "Tides")`, (url) => `${url}\nTides\n`])(
+    'the text after a URL is no part of it: %s',
+    (page) => {
+      const urlOf = (text: string) => `data:text/plain;base64,${base64(`Write to ${text} today`.padEnd(60))}`;
+      expect(redactEmails(page(urlOf(ADDRESS)))).toBe(page(urlOf('*'.repeat(ADDRESS.length))));
+    },
+  );
+
   test('a string that is not declared as base64 is left as it is', () => {
     const content = base64(`after:${ADDRESS}`);
-    const json = JSON.stringify([{ content, encoding: 'utf-8' }, { encoding: 'base64' }, { content }]);
+    const json = JSON.stringify([
+      { content, encoding: 'utf-8' },
+      { encoding: 'base64' },
+      { content, inner: { encoding: 'base64' } },
+    ]);
     expect(redactEmails(json)).toBe(json);
   });
 
