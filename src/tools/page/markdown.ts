@@ -32,6 +32,8 @@ const STYLED: readonly (readonly [RegExp, string])[] = [
 const WIDEST_TABLE = 2000;
 const LONGEST_SPAN = 1000;
 
+const itemNumberIn = (value = ''): number | undefined => (/^\d{1,9}$/.test(value) ? Number(value) : undefined);
+
 function spanOf(value: string | undefined): number {
   return Math.min(Math.max(1, Number.parseInt(value ?? '', 10) || 1), LONGEST_SPAN);
 }
@@ -49,8 +51,8 @@ class Converter {
   hasOtherContent = false;
   private readonly base: URL;
   private readonly pause: Pause;
-  /** The number of the next item, or null in a list with bullets. */
-  private itemNumber: number | null = null;
+  /** The number of the next item and the step to the one after, or null in a list with bullets. */
+  private counter: { next: number; step: number } | null = null;
   /** Marks inside an address would hide it from the redactor, so a block that may hold one gets none. */
   private isPlain = false;
 
@@ -100,8 +102,16 @@ class Converter {
     if (name === 'pre') return this.codeBlock(element);
     if (name === 'hr') return out.block('* * *');
     if (name !== 'li') return content();
-    const marker = this.itemNumber === null ? '- ' : `${this.itemNumber++}. `;
+    const marker = this.markerOf(element);
     return out.indented(marker, ' '.repeat(marker.length), content);
+  }
+
+  private markerOf({ attributes }: Element): string {
+    const { counter } = this;
+    if (!counter) return '- ';
+    const number = itemNumberIn(attributes.value) ?? counter.next;
+    counter.next = number + counter.step;
+    return `${number}. `;
   }
 
   private async inline(element: Element): Promise<void> {
@@ -151,12 +161,14 @@ class Converter {
   }
 
   private async list({ name, attributes, children, parent }: Element): Promise<void> {
-    const outer = this.itemNumber;
-    this.itemNumber = name === 'ol' ? Number(/^\d{1,9}$/.exec(attributes.start ?? '')?.[0] ?? 1) : null;
+    const outer = this.counter;
+    const step = attributes.reversed === undefined ? 1 : -1;
+    const first = step > 0 ? 1 : children.filter((child) => (child as Element).name === 'li').length;
+    this.counter = name === 'ol' ? { next: itemNumberIn(attributes.start) ?? first, step } : null;
     // A list that stands directly in another belongs to the item before it.
-    const indent = LISTS.includes(parent?.name ?? '') ? ' '.repeat(outer === null ? 2 : `${outer}. `.length) : '';
+    const indent = LISTS.includes(parent?.name ?? '') ? ' '.repeat(outer === null ? 2 : `${outer.next}. `.length) : '';
     await (indent ? this.out.indented(indent, indent, () => this.write(children)) : this.write(children));
-    this.itemNumber = outer;
+    this.counter = outer;
   }
 
   /** The absolute URL as Markdown writes it, or null for one that leads nowhere. */

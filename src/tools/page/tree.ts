@@ -102,7 +102,9 @@ export const IMAGE_SOURCES: ReadonlySet<string> = words(
   'data-src data-lazy-src data-lazy data-original data-srcset data-lazy-srcset src srcset',
 );
 const ATTRIBUTES: ReadonlySet<string> = new Set([
-  ...words('id class style role hidden shadowrootmode href alt start colspan rowspan type http-equiv content'),
+  ...words(
+    'id class style role hidden shadowrootmode href alt start reversed value colspan rowspan type http-equiv content',
+  ),
   // These say what a button opens, what an icon means, and what a frame shows.
   ...words('aria-controls aria-expanded data-target data-bs-target onclick'),
   ...words('aria-label aria-labelledby aria-hidden title xlink:href data width height'),

@@ -56,6 +56,8 @@ test.each([
   ['<b> a <i></i><b>b</b> </b>c<br>d', '**a b** c\nd'],
   [`<p>${'<b>a'.repeat(5000)}`, `**${'a'.repeat(5000)}**`],
   ['<s><p>a</p><p>b</p></s>c', '~~a~~\n\n~~b~~\n\nc'],
+  ['<ol reversed><li>a<li>b<li>c</ol>', '3. a\n2. b\n1. c'],
+  ['<ol><li>a<li value=7>b<li>c</ol>', '1. a\n7. b\n8. c'],
   ['<ol start=9><li>a<ul><li>b<li>c</ul><li><p>d<p>e</ol>', '9. a\n   - b\n   - c\n\n10. d\n\n    e'],
   ['<blockquote><p>a<pre class="language-js">b\n  c</pre></blockquote>d', '> a\n>\n> ```js\n> b\n>   c\n> ```\n\nd'],
   ['Call <code>a_*b</code> or<code> `c` </code>.', 'Call `a_*b` or `` `c` `` .'],
