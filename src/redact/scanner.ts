@@ -60,7 +60,7 @@ const MOST_SPACED = 1000;
 const LONGEST_ENCODED = 256 * 1024 * 1024;
 
 /** What a mark is, by how it starts. Any other is an at sign in some spelling, or tells how lines are wrapped. */
-const ENCODED_MARK = /^(?:64,|[ctdb]\w+"|ffd8|8950)/i;
+const ENCODED_MARK = /^(?:64,|[ctdb]\w+["\\]|ffd8|8950)/i;
 const DOCUMENT_MARK = /^(?:%PDF|PK)/;
 
 /** The stretches of an address that are not markup. */

@@ -226,7 +226,7 @@ const MARKS: readonly SieveRow[] = [
   {
     lane: 4,
     window: /"[ctdb][oea][nxtd][tay]/,
-    pattern: new RegExp(`(?<=")${JSON_KEY}(?:[A-Za-z\\d+]|\\\\?/){8}`, 'y'),
+    pattern: new RegExp(`(?<=")${JSON_KEY}(?:[A-Za-z\\d+]|\\\\{0,3}/){8}`, 'y'),
   },
   { lane: 3, window: /[\srn][f8][f9][d5][80]/, pattern: new RegExp(HEX_PICTURE, 'iy') },
   { lane: 3, window: /.%pdf/, pattern: /%PDF-\d\.\d ?[\r\n]/y },

@@ -1,5 +1,5 @@
 import { asInUrl } from '../find/decode.js';
-import { ahead, behind } from '../find/patterns.js';
+import { ahead, behind, type Probe } from '../find/patterns.js';
 
 // Files that a text holds in an encoding that it declares: base64 in a `data:` URL, base64 in a JSON string beside
 // `"encoding": "base64"`, which is how GitHub and GitLab serve files, and a picture in hex where a text quotes RTF.
@@ -27,28 +27,31 @@ export function runAt(text: string, base: number, mark: number): EncodedRun {
 }
 
 /** HTML, JSON and URLs may each escape the two digits that are no letters, and the padding. */
-const ESCAPED_DIGIT = '\\\\{1,3}/|%2[bf]|\\\\u002[bf]|&#(?:43|47|x2[bf]);';
+const ENTITY_DIGIT = '&#(?:43|47|x2[bf]);';
+const ESCAPED_DIGIT = `\\\\{1,3}/|%2[bf]|\\\\u002[bf]|${ENTITY_DIGIT}`;
 const ESCAPED_PADDING = '%3d|\\\\u003d|&#(?:61|x3d);';
-const ESCAPED_LINE_END = '\\\\[rn]';
+const ESCAPED_LINE_END = '\\\\{1,2}[rn]';
 
 /** Editors wrap a long URL, and an XML writer may turn those line ends into spaces. */
 const GAP = `[ \\t\\n\\r]|${ESCAPED_LINE_END}|&#(?:10|13|x[ad]);|%0[ad]`;
 /** After a short word, a gap is more likely the prose that follows a sample. */
 const GAP_AFTER_LINE = `(?<=[\\w+/%&#;\\\\]{32}|,|${GAP})(?:${GAP})`;
 
-const digitsWith = (others: string): RegExp => new RegExp(`[a-z\\d+/]*(?:(?:${others})[a-z\\d+/]*)*`, 'iy');
+/** A match is bounded, since V8 keeps each repeat on a stack that a long run would overflow. */
+const digitsWith = (others: string): Probe => ahead(`[a-z\\d+/]*(?:(?:${others})[a-z\\d+/]*){0,9999}`, 'i');
 const DIGITS_IN_URL = digitsWith(ESCAPED_DIGIT);
 const DIGITS_IN_QUOTED_URL = digitsWith(`${ESCAPED_DIGIT}|${GAP_AFTER_LINE}`);
 const DIGITS_IN_JSON = digitsWith(`${ESCAPED_DIGIT}|${ESCAPED_LINE_END}`);
-const FIRST_LINE = new RegExp(`^((?:${GAP})*)([^]+?)((?:${GAP})+)`, 'i');
+const FIRST_LINE = new RegExp(`^((?:${GAP})*)([^]*?)((?:${GAP})+|$)`, 'i');
 const paddingAt = ahead(`(?:=|${ESCAPED_PADDING}){0,2}`, 'i');
 const ESCAPES = new RegExp(`${ESCAPED_DIGIT}|${ESCAPED_PADDING}`, 'gi');
 /** What more text could still turn into an escape, or into more padding. */
 const UNFINISHED = /^[\w=%&#;\\]{0,15}$/;
 
 /** Each stands before the first digit. Without a type, a `data:` URL is plain text. */
-export const DATA_URL = 'data:(?:[\\w.+\\\\/-]{1,100})?(?:; ?[\\w-]{1,16}=[^\\s;,]{1,128}){0,3};base64,';
-export const JSON_KEY = '(?:content|text|data|body)": ?"';
+export const DATA_URL = `data:(?:[\\w.+\\\\/-]|${ENTITY_DIGIT}){0,100}(?:; ?[\\w-]{1,16}=[^\\s;,]{1,128}){0,3}; ?base64,`;
+/** The quotes are escaped where JSON is itself in a string. */
+export const JSON_KEY = '(?:content|text|data|body)\\\\?" {0,8}: {0,8}\\\\?"';
 const afterDataUrl = behind(DATA_URL, 'i');
 /** Only quotes or parentheses tell a URL's next line from the text after it. In `srcset`, a space ends the URL. */
 const afterOpeningQuote = behind(`(?<!srcset=\\\\?)["'(]${DATA_URL}`, 'i');
@@ -58,7 +61,7 @@ const jsonKeyAt = ahead(JSON_KEY);
 const REACH = 1000;
 const DECLARATION = /"encoding"\s{0,8}:\s{0,8}"base64"/gi;
 const STRING_OR_BRACE = /"(?:[^"\\]|\\.)*"?|[{}]/gs;
-const endOfStringAt = ahead(`(?:${ESCAPED_LINE_END}){0,2}"`);
+const endOfStringAt = ahead(`(?:${ESCAPED_LINE_END}){0,2}\\\\?"`);
 
 /** How many objects deeper JSON is after this stretch of an object, or -1 if that object ends in it. */
 function depthAfter(json: string): number {
@@ -69,6 +72,10 @@ function depthAfter(json: string): number {
   }
   return depth;
 }
+
+/** Takes JSON out of the string that it is in, if the quote at the end of `quoted` shows that it is in one. */
+const asJson = (text: string, quoted: string): string =>
+  quoted.endsWith('\\"') ? text.replace(/\\(["\\])|\\./g, '$1') : text;
 
 const isDeclaredBefore = (before: string): boolean =>
   [...before.matchAll(DECLARATION)].some(({ index }) => depthAfter(before.slice(index)) === 0);
@@ -83,7 +90,7 @@ class Base64Run implements EncodedRun {
   readonly contentType: string | undefined;
   end: number;
   isDeclared: boolean;
-  private readonly digits: RegExp;
+  private readonly digitsAt: Probe;
   private readonly pieces: string[] = [];
 
   constructor(text: string, base: number, mark: number) {
@@ -91,24 +98,23 @@ class Base64Run implements EncodedRun {
     const first = mark + (key ?? '64,').length;
     this.start = this.end = base + first;
     const url = key ? undefined : afterDataUrl(text, first);
-    this.contentType = url && (asInUrl(url, 'none').slice('data:'.length, -';base64,'.length) || 'text/plain');
-    this.isDeclared = !key || isDeclaredBefore(text.slice(Math.max(0, mark - REACH), mark));
-    this.digits = key ? DIGITS_IN_JSON : afterOpeningQuote(text, first) ? DIGITS_IN_QUOTED_URL : DIGITS_IN_URL;
+    this.contentType = url && (asInUrl(url, 'none').replace(/^data:|; ?base64,$/gi, '') || 'text/plain');
+    this.isDeclared = !key || isDeclaredBefore(asJson(text.slice(Math.max(0, mark - REACH), mark), key));
+    this.digitsAt = key ? DIGITS_IN_JSON : afterOpeningQuote(text, first) ? DIGITS_IN_QUOTED_URL : DIGITS_IN_URL;
   }
 
   read(text: string, base: number, isLast: boolean): boolean {
-    const { digits } = this;
-    digits.lastIndex = this.end - base;
-    this.add(digits.exec(text)?.[0] ?? '');
+    const { digitsAt } = this;
+    for (let piece = digitsAt(text, this.end - base); piece; piece = digitsAt(text, this.end - base)) this.add(piece);
     const at = this.end - base;
     if (!isLast && UNFINISHED.test(text.slice(at, at + 16))) return false;
     const padding = paddingAt(text, at) ?? '';
-    if (digits === DIGITS_IN_JSON) {
+    if (digitsAt === DIGITS_IN_JSON) {
       const quote = endOfStringAt(text, at + padding.length) ?? '';
       const from = at + padding.length + quote.length;
-      const after = text.slice(from, from + REACH);
+      const after = asJson(text.slice(from, from + REACH), quote);
       const isDeclared = quote !== '' && (this.isDeclared || isDeclaredAfter(after));
-      if (quote && !isDeclared && !isLast && after.length < REACH && depthAfter(after) >= 0) return false;
+      if (quote && !isDeclared && !isLast && text.length < from + REACH && depthAfter(after) >= 0) return false;
       this.isDeclared = isDeclared;
     }
     this.add(padding);
@@ -125,7 +131,7 @@ class Base64Run implements EncodedRun {
     const written = this.pieces.join('');
     const spellings = new Map<string, string>();
     for (const [spelling] of written.matchAll(ESCAPES)) spellings.set(unescaped(spelling), spelling);
-    const [start = written, indent = '', firstLine = '', lineEnd = ''] = FIRST_LINE.exec(written) ?? [];
+    const [start = '', indent = '', firstLine = '', lineEnd = ''] = FIRST_LINE.exec(written) ?? [];
     const width = start.length < written.length ? unescaped(firstLine).length : Infinity;
     const lastLineEnd = lineEnd && written.endsWith(lineEnd) ? lineEnd : '';
     const lines = indent + inLines(bytes.toString('base64'), width).join(lineEnd) + lastLineEnd;
@@ -160,9 +166,9 @@ class HexRun implements EncodedRun {
 
   read(text: string, base: number, isLast: boolean): boolean {
     this.written += hexLinesAt(text, this.end - base);
-    const next = text.slice(this.end - base, this.end - base + 2);
+    const next = text.slice(this.end - base, this.end - base + 16);
     this.isDeclared = next[0] === '}';
-    return isLast || (next !== '' && next !== '\\');
+    return isLast || !UNFINISHED.test(next);
   }
 
   decode(): Buffer {

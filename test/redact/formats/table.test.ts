@@ -299,6 +299,9 @@ describe('base64 that the body declares', () => {
     ['the content first', (content) => JSON.stringify([{ content, sha: '1', encoding: 'base64' }], null, 2)],
     ['an object between', (content) => JSON.stringify({ encoding: 'base64', links: { self: '/a{/b}}' }, content })],
     ['an object after the content', (content) => JSON.stringify({ content, links: { a: {} }, encoding: 'base64' })],
+    ['a space before each colon', (content) => `{ "content" : ${JSON.stringify(content)}, "encoding" : "base64" }`],
+    ['JSON in a string', (content) => JSON.stringify([JSON.stringify({ content, encoding: 'base64' }, null, 2)])],
+    ['the same, the encoding first', (content) => JSON.stringify([JSON.stringify({ encoding: 'base64', content })])],
     ['escaped slashes', (content) => JSON.stringify({ content, encoding: 'base64' }).replaceAll('/', '\\/')],
   ])('in JSON with %s is redacted, and keeps its lines', (_name, json) => {
     const [input, output] = [ADDRESS, WITHHELD].map((address) => json(asGitHub(text(address))));
@@ -316,13 +319,20 @@ describe('base64 that the body declares', () => {
     expect(String(written(split(latin1(page(ADDRESS)), [1])))).toBe(masked);
   });
 
-  test.each([(url) => `<img srcset="${url} 2x">`, (url) => `[Notes](${url} "Tides")`, (url) => `${url}\nTides\n`])(
-    'the text after a URL is no part of it: %s',
-    (page) => {
-      const urlOf = (text: string) => `data:text/plain;base64,${base64(`Write to ${text} today`.padEnd(60))}`;
-      expect(redactEmails(page(urlOf(ADDRESS)))).toBe(page(urlOf('*'.repeat(ADDRESS.length))));
-    },
-  );
+  test.each([
+    (url) => `<img srcset="${url} 2x">`,
+    (url) => `<img src="${url.replace(',', ',\n  ')}">`,
+    (url) => `[Notes](${url} "Tides")`,
+    (url) => `${url}\nTides\n`,
+  ])('the text after a URL is no part of it: %s', (page) => {
+    const urlOf = (text: string) => `data:text/plain;base64,${base64(`Write to ${text} today`.padEnd(60))}`;
+    expect(redactEmails(page(urlOf(ADDRESS)))).toBe(page(urlOf('*'.repeat(ADDRESS.length))));
+  });
+
+  test.each(['image/svg&#43;xml;', 'text&#x2F;plain;', 'text/plain; '])('a URL of the type %j is read', (type) => {
+    const page = (text: string) => `<img src="data:${type}base64,${base64(`<svg>By ${text}</svg>`)}">`;
+    expect(redactEmails(page(ADDRESS))).toBe(page('*'.repeat(ADDRESS.length)));
+  });
 
   test('a string that is not declared as base64 is left as it is', () => {
     const content = base64(`after:${ADDRESS}`);
