@@ -79,6 +79,6 @@ test('the main entry loads only the small dependencies until its first request',
     require('gated-fetch').createGate();
     console.log(...new Set(Object.keys(require.cache).flatMap((path) => /node_modules.([^/\\\\]+)/.exec(path)?.[1] ?? [])));`);
   expect(stdout.trim().split(' ').sort().join(' ')).toBe(
-    'entities html-encoding-sniffer iconv-lite lru-cache pako safer-buffer tlds whatwg-encoding',
+    'entities html-encoding-sniffer iconv-lite lru-cache safer-buffer tlds whatwg-encoding',
   );
 });

@@ -1,11 +1,11 @@
 // Compiled, never run: what users write must be accepted by the types of each version.
 import axios from 'axios';
+import { createGate } from 'gated-fetch';
+import { gateAxios } from 'gated-fetch/axios';
+import { gateDispatcher, gateInterceptor } from 'gated-fetch/undici';
 import * as seven from 'undici';
 import * as six from 'undici6';
 import * as eight from 'undici8';
-import { gateAxios } from '../../../src/clients/axios/index.js';
-import { gateDispatcher, gateInterceptor } from '../../../src/clients/undici/index.js';
-import { createGate } from '../../../src/index.js';
 
 const gate = createGate();
 const url = 'https://example.com/';
