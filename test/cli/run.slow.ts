@@ -107,8 +107,9 @@ describe.for([[[]], [['--no-isolate']]])('with %j', ([flags]) => {
   it("inherited descriptors reach the command, but not Node's own, nor one on the signing key", async () => {
     const key = generateKeyPairSync('ed25519').privateKey.export({ format: 'pem', type: 'pkcs8' });
     const cwd = makeFolder({ 'key.pem': key });
-    const inner =
-      'echo kept >&3; cat <&9; cat "$0"; for fd in $(seq 3 40); do [ -e /dev/fd/$fd ] && printf "$fd "; done';
+    // Some builds of Node leave /dev/urandom open in every child that they start.
+    const isOpen = '[ -e /dev/fd/$fd ] && ! [ /dev/fd/$fd -ef /dev/urandom ]';
+    const inner = `echo kept >&3; cat <&9; cat "$0"; for fd in $(seq 3 40); do ${isOpen} && printf "$fd "; done`;
     const signing = '--signing-key /dev/fd/7 --signing-directory https://bot.test';
     const script = `"$@" run ${flags.join(' ')} ${signing} -- sh -c '${inner}' <(echo piped) 3>f 7<key.pem 9<<<given`;
     const { stdout } = await run('bash', ['-c', script, 'bash', process.execPath, CLI], { cwd, env: RUN_ENV });
