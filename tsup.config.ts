@@ -59,6 +59,7 @@ export default defineConfig([
     outDir: 'dist/cjs',
     entry: { ...entry, ...scripts },
     shims: true,
-    noExternal: ESM_ONLY,
+    // xz-decompress claims to be an ES module but has no default export, so a plain `require` would lose it.
+    noExternal: [...ESM_ONLY, 'xz-decompress'],
   },
 ]);

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { redactDocument } from '../../../src/redact/index.js';
+import { makeFolder, runNode } from '../../support/process.js';
+import { fixture } from '../files.js';
 import { seededBytes, WITHHELD } from '../support.js';
 import { asText, expectRefusal, python, readWith, redactBothWays, tarOf, tool, untar } from './support.js';
 
@@ -113,4 +115,24 @@ test.each([
   const clean = python(`${table('nobody')}\n${write}`);
   expect(await redactBothWays(clean)).toBe(clean);
   await expectRefusal(python(`${table('ann.lee@example.de')}\n${write}`), 'cannot be edited safely');
+});
+
+test.each([
+  ['module', "import { redactDocument } from 'gated-fetch/redact'; import fs from 'node:fs';"],
+  ['commonjs', "const { redactDocument } = require('gated-fetch/redact'); const fs = require('node:fs');"],
+])('the build of the type %s loads the library of each format', async (type, imports) => {
+  const table =
+    "import pyarrow as pa, pyarrow.parquet as pq\npq.write_table(pa.table({'a': ['ann@example.org']}), out)";
+  const files = {
+    ...Object.fromEntries(['zstd', 'xz', 'bzip2'].map((name) => [name, tool(name, ['-c'], 'ann@example.org')])),
+    parquet: python(table),
+    arrow: fixture('compressed.arrow'),
+    orc: fixture('compressed.orc'),
+  };
+  const source = `${imports}
+    const outcomeOf = (name) => redactDocument(fs.readFileSync(process.argv[1] + '/' + name)).then(() => 'redacted', (error) => error.why);
+    Promise.all(${JSON.stringify(Object.keys(files))}.map(outcomeOf)).then((all) => console.log(JSON.stringify(all)));`;
+  const { stdout } = await runNode([`--input-type=${type}`, '--eval', source, makeFolder(files)]);
+  const found = expect.stringContaining('holds an address');
+  expect(JSON.parse(stdout)).toEqual(['redacted', found, found, 'redacted', found, found]);
 });
