@@ -15,7 +15,7 @@ const SIGNER = /\b(?:oauth_consumer_key|oauth_token|Credential|username|keyId)="
 
 /** A shared pacer stores these, and must learn no secret and no URL from them. */
 function shortHash(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 10);
+  return createHash('sha256').update(text).digest().toString('hex', 0, 5);
 }
 
 export function accountOf({ url, headers }: Pick<GateRequest, 'url' | 'headers'>): string {
@@ -27,6 +27,8 @@ export function accountOf({ url, headers }: Pick<GateRequest, 'url' | 'headers'>
 
 const DEEPEST_PREFIX = 4;
 const MOST_KEYS = 2048;
+/** Past this many keys, only a surprise adds more. Otherwise each page of a crawl would, on each of its hosts. */
+const MOST_ROUTINE_KEYS = 128;
 
 /**
  * A path, and the ever narrower groups of paths that it lies in. For `/repos/a/b`, those are all that start with
@@ -78,6 +80,7 @@ export class BucketMap {
    * names no bucket changes nothing that is known, since some sites name theirs only now and then.
    */
   learn(route: Route, buckets: readonly string[]): void {
+    if (this.byKey.size >= MOST_ROUTINE_KEYS && this.bucketsOf(route)?.join() === buckets.join()) return;
     const keys = route.keys(buckets);
     for (const key of keys) {
       const known = this.byKey.get(key);

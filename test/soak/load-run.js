@@ -170,9 +170,13 @@ zero(
   filesWith((text) => text.includes(OPTED_OUT.text)),
 );
 const { requests, findings } = await auditArchive(await openArchive(dir));
+// A request can leave between the opt-out's date and the writing of its line, and the audit cannot place that one.
+const unplaced = findings.filter(({ kind, message }) => kind === 'cannot-tell' && message.includes('under way when'));
+const others = findings.filter((finding) => !unplaced.includes(finding));
+report('requests that were under way at the opt-out', unplaced.length, unplaced.length <= origins.length);
 report(
-  `findings of the audit of ${requests} requests`,
-  JSON.stringify(findings.slice(0, 3)),
-  findings.length === 0 && requests >= seen.requests,
+  `other findings of the audit of ${requests} requests`,
+  JSON.stringify(others.slice(0, 3)),
+  others.length === 0 && requests >= seen.requests,
 );
 process.send?.(seen.requests, () => process.disconnect());
