@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { crc32 } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import {
   DEFAULT_PLACEHOLDER,
@@ -31,6 +32,8 @@ const BEFORE_URL = /^[^?]*[,;|(](?=https?:\/\/)/i;
 const SCHEME_AND_HOST = /^[^/?]*?((?:https?:)?\/\/[^/?#]+)[/?#]/i;
 
 const lastNameIn = (before: string): string => LAST_NAME.exec(before.slice(-33))?.[0] ?? '';
+/** It takes far less memory than the origin itself. Two origins that share one can only cause a refusal. */
+const checksumOf = (origin: string): number => crc32(origin) | 0;
 const escapeRegExp = (text: string): string => text.replace(/[^\w-]/g, '\\$&');
 
 /** Matches comments too, so that a tag inside one is passed over. */
@@ -73,8 +76,8 @@ export class IssuedStandIns {
     maxSize: MOST_ISSUED,
     sizeCalculation: (spelling, key) => spelling.length + key.length + 32,
   });
-  /** The origins from which an address has been withheld. With `max`, the cache would allocate all its room at once. */
-  private readonly sources = new LRUCache<string, true>({ maxSize: MOST_SOURCES, sizeCalculation: () => 1 });
+  /** The origins from which an address has been withheld. When the recent ones fill up, they become the older ones. */
+  private sources = { recent: new Set<number>(), older: new Set<number>() };
 
   constructor({ placeholder = DEFAULT_PLACEHOLDER }: RedactOptions = {}) {
     this.placeholder = placeholder;
@@ -126,10 +129,13 @@ export class IssuedStandIns {
 
   noteWithheldFrom(origin: string): void {
     // An empty placeholder leaves nothing to look for.
-    if (this.placeholder) this.sources.set(origin, true);
+    if (!this.placeholder) return;
+    const { recent } = this.sources;
+    recent.add(checksumOf(origin));
+    if (recent.size >= MOST_SOURCES) this.sources = { recent: new Set(), older: recent };
   }
 
   hasWithheldFrom(origin: string): boolean {
-    return this.sources.get(origin) === true;
+    return Object.values(this.sources).some((origins) => origins.has(checksumOf(origin)));
   }
 }
