@@ -149,6 +149,11 @@ export class FlatBody implements Body {
   }
 }
 
+/** Opens binary data that is known to survive a mask. */
+export function openMasked(context: Context): FlatBody {
+  return new FlatBody('binary', { ...context, masksBinary: true });
+}
+
 /** Also masks the ASCII in what was taken for UTF-16. Two programs may have written to one log. */
 export class Utf16Body extends FlatBody {
   override readonly keepsLength = false;

@@ -4,7 +4,7 @@ import type { Redacted } from '../scanner.js';
 import { applyEdits } from '../text/edits.js';
 import { CannotRedact, type Work } from '../work.js';
 import { type Body, type Context, cannotEdit } from './body.js';
-import { FlatBody, maskBinary, redactField } from './flat.js';
+import { type FlatBody, maskBinary, openMasked, redactField } from './flat.js';
 import { maskHex } from './hex.js';
 
 // Images, sound and video. Their metadata is plain strings, each with its length or its end marked, so a mask does no
@@ -52,8 +52,6 @@ function oggPage(bytes: Buffer): Part | null {
   if (bytes.length < end) return null;
   return { length: bytes.subarray(OGG_HEADER, end).reduce((sum, length) => sum + length, end), checksummed: 'ogg' };
 }
-
-const openMasked = (context: Context): FlatBody => new FlatBody('binary', { ...context, masksBinary: true });
 
 /** Follows an Ogg file, and PNG images wherever they start, as they do in a song's cover or an old Office file. */
 class MediaBody implements Body {

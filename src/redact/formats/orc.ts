@@ -3,7 +3,7 @@ import type { Redacted } from '../scanner.js';
 import { CannotRedact, type Work } from '../work.js';
 import { type Body, type Context, cannotEdit, HeldBody, type HeldContext, reading } from './body.js';
 import { type CodecName, codecOf } from './codecs.js';
-import { FlatBody } from './flat.js';
+import { openMasked } from './flat.js';
 
 // ORC files (https://orc.apache.org/specification/ORCv1/). All that lies between the signature and the postscript is
 // one chain of compressed chunks, in which strings stand as they are. So it is searched without reading its columns.
@@ -37,7 +37,7 @@ function* searchOrc(file: Buffer, context: HeldContext): Work<Redacted> {
   const name = CODECS[numbers.get(COMPRESSION) ?? 0];
   if (!name) throw new CannotRedact('the ORC file is packed by a method that cannot be opened');
   const codec = yield* codecOf(name);
-  const content = new FlatBody('binary', { ...context, masksBinary: true });
+  const content = openMasked(context);
   if (name === 'none') yield* content.push(file, false);
   for (let at = SIGNATURE_BYTES; name !== 'none' && at < end; ) {
     const header = file.readUIntLE(at, CHUNK_HEADER_BYTES);

@@ -1,7 +1,7 @@
 import { typeOfName } from '../media-type.js';
 import { CannotRedact, type Work } from '../work.js';
 import { type Body, type Context, Damaged, HeldBytes, inside, MOST_DOCUMENT_BYTES, RecordBody } from './body.js';
-import { FlatBody, maskBinary } from './flat.js';
+import { maskBinary, openMasked } from './flat.js';
 import { Names } from './names.js';
 import { FIELDS, isTarHeader, read, sealed, sizeOf, TAR_BLOCK, untilZero, write } from './tar-header.js';
 
@@ -68,7 +68,7 @@ class TarBody extends RecordBody {
   private *readLeftovers(block: Buffer, hasEnded: boolean): Work<void> {
     if (!hasEnded) throw new Damaged(WHAT);
     for (const bytes of [block, ...this.input.take()]) this.input.add(bytes);
-    yield* this.passThrough(new FlatBody('binary', { ...inside(this.context), masksBinary: true }), Infinity);
+    yield* this.passThrough(openMasked(inside(this.context)), Infinity);
   }
 
   private *readExtension(original: Buffer): Work<void> {

@@ -1,5 +1,5 @@
 import { asInUrl } from '../find/decode.js';
-import { ahead, behind, type Probe } from '../find/patterns.js';
+import { ahead, behind } from '../find/patterns.js';
 
 // Files that a text holds in an encoding that it declares: base64 in a `data:` URL, base64 in a JSON string beside
 // `"encoding": "base64"`, which is how GitHub and GitLab serve files, and a picture in hex where a text quotes RTF.
@@ -37,8 +37,16 @@ const GAP = `[ \\t\\n\\r]|${ESCAPED_LINE_END}|&#(?:10|13|x[ad]);|%0[ad]`;
 /** After a short word, a gap is more likely the prose that follows a sample. */
 const GAP_AFTER_LINE = `(?<=[\\w+/%&#;\\\\]{32}|,|${GAP})(?:${GAP})`;
 
-/** A match is bounded, since V8 keeps each repeat on a stack that a long run would overflow. */
-const digitsWith = (others: string): Probe => ahead(`[a-z\\d+/]*(?:(?:${others})[a-z\\d+/]*){0,9999}`, 'i');
+/** Reads a run in bounded matches, since V8 keeps each repeat on a stack that a long run would overflow. */
+function digitsWith(others: string, digit = '[a-z\\d+/]'): (text: string, index: number) => string {
+  const pieceAt = ahead(`${digit}*(?:(?:${others})${digit}*){0,9999}`, 'i');
+  return (text, index) => {
+    let end = index;
+    for (let piece = pieceAt(text, end); piece; piece = pieceAt(text, end)) end += piece.length;
+    return text.slice(index, end);
+  };
+}
+
 const DIGITS_IN_URL = digitsWith(ESCAPED_DIGIT);
 const DIGITS_IN_QUOTED_URL = digitsWith(`${ESCAPED_DIGIT}|${GAP_AFTER_LINE}`);
 const DIGITS_IN_JSON = digitsWith(`${ESCAPED_DIGIT}|${ESCAPED_LINE_END}`);
@@ -90,7 +98,7 @@ class Base64Run implements EncodedRun {
   readonly contentType: string | undefined;
   end: number;
   isDeclared: boolean;
-  private readonly digitsAt: Probe;
+  private readonly digitsAt: ReturnType<typeof digitsWith>;
   private readonly pieces: string[] = [];
 
   constructor(text: string, base: number, mark: number) {
@@ -105,7 +113,7 @@ class Base64Run implements EncodedRun {
 
   read(text: string, base: number, isLast: boolean): boolean {
     const { digitsAt } = this;
-    for (let piece = digitsAt(text, this.end - base); piece; piece = digitsAt(text, this.end - base)) this.add(piece);
+    this.add(digitsAt(text, this.end - base));
     const at = this.end - base;
     if (!isLast && UNFINISHED.test(text.slice(at, at + 16))) return false;
     const padding = paddingAt(text, at) ?? '';
@@ -147,7 +155,7 @@ class Base64Run implements EncodedRun {
 /** The first digits of a JPEG or a PNG file, after the words of RTF that give its format and its size. */
 export const HEX_PICTURE = `(?=ffd8|8950)(?<=\\\\(?:jpe|pn)gblip[\\w\\\\-]{0,160}(?:\\s|${ESCAPED_LINE_END}){1,4})`;
 const hexPictureAt = ahead(HEX_PICTURE, 'i');
-const hexLinesAt = ahead(`[\\da-f\\s]*(?:${ESCAPED_LINE_END}[\\da-f\\s]*)*`, 'i');
+const hexLinesAt = digitsWith(ESCAPED_LINE_END, '[\\da-f\\s]');
 const HEX_DIGIT = /[\da-f]/gi;
 
 class HexRun implements EncodedRun {
